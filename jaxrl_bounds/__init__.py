@@ -1,0 +1,67 @@
+"""Regret lower bounds for Markov decision processes, and fast simulation of learners against them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxrl_bounds import agents, bounds, models, numerics, planning, simulation, study
+    from jaxrl_bounds.bounds import lower_bound
+    from jaxrl_bounds.formats import load
+    from jaxrl_bounds.mdp import MDP, Counts, Description, Spec, Transition, step
+    from jaxrl_bounds.numerics import InputError, SolverError, Status
+    from jaxrl_bounds.planning import diameter, solve, solve_discounted
+    from jaxrl_bounds.simulation import simulate
+    from jaxrl_bounds.study import compare
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that the command starts quickly.
+_PACKAGES = {
+    "agents": (),
+    "bounds": ("lower_bound",),
+    "formats": ("load",),
+    "mdp": ("MDP", "Counts", "Description", "Spec", "Transition", "step"),
+    "models": (),
+    "numerics": ("InputError", "SolverError", "Status"),
+    "planning": ("diameter", "solve", "solve_discounted"),
+    "simulation": ("simulate",),
+    "study": ("compare",),
+}
+
+__all__ = [
+    "MDP",
+    "Counts",
+    "Description",
+    "InputError",
+    "SolverError",
+    "Spec",
+    "Status",
+    "Transition",
+    "agents",
+    "bounds",
+    "compare",
+    "diameter",
+    "load",
+    "lower_bound",
+    "models",
+    "numerics",
+    "planning",
+    "simulate",
+    "simulation",
+    "solve",
+    "solve_discounted",
+    "step",
+    "study",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for package, names in _PACKAGES.items():
+        if name == package or name in names:
+            module = importlib.import_module(f"{__name__}.{package}")
+            return module if name == package else getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

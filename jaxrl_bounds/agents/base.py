@@ -1,0 +1,116 @@
+"""The two kinds of learner. Each is an immutable pytree of settings; what it learns lives in its memory."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxrl_bounds.mdp import Counts, Spec, Transition
+from jaxrl_bounds.numerics.indexing import one_hot
+from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag
+
+NO_LIMIT = 2**62
+
+
+def setting(default: float, *, above: float = -math.inf, least: float = -math.inf, below: float = math.inf) -> Any:
+    """A numeric field of a learner, with its allowed range. An array of values makes a sweep."""
+    return dataclasses.field(default=default, metadata={"above": above, "least": least, "below": below})
+
+
+class Learner(struct.PyTreeNode):
+    """What both kinds share. Numeric fields are traced, so a sweep over them compiles once."""
+
+    def _ranges(self) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
+        for field in dataclasses.fields(self):
+            if "above" in field.metadata:
+                value, limits = getattr(self, field.name), field.metadata
+                yield field, (value > limits["above"]) & (value >= limits["least"]) & (value < limits["below"])
+
+    def check(self) -> None:
+        """Raise if a setting is out of range."""
+        for field, inside in self._ranges():
+            if not np.all(inside):
+                words = {"above": "above", "least": "at least", "below": "below"}
+                limits = [f"{words[name]} {x:g}" for name, x in field.metadata.items() if math.isfinite(x)]
+                raise InputError(
+                    f"{type(self).__name__}: {field.name} must be {' and '.join(limits) or 'finite'}, "
+                    f"not {getattr(self, field.name)}"
+                )
+
+    def settings_status(self) -> jax.Array:
+        """The same check, as a status for traced code."""
+        return flag(~jnp.array([inside for _, inside in self._ranges()], bool).all(), Status.INVALID_ARGUMENT)
+
+
+class Plan(struct.PyTreeNode):
+    """An episode: follow `policy` until a pair has used its quota of further visits, or for `steps` steps."""
+
+    policy: Int[Array, " S"] | Float[Array, "S A"]  # an action, or a law on the actions, for each state
+    quotas: Int[Array, "S A"] | int = NO_LIMIT
+    steps: Int[Array, ""] | int = NO_LIMIT
+    status: Int[Array, ""] | int = int(Status.OK)  # a failure ends the run
+
+    def checked(self, spec: Spec) -> "Plan":
+        """The plan as full arrays of fixed types, with `INVALID_PLAN` if it cannot be followed."""
+        policy = jnp.asarray(self.policy)
+        if policy.shape == spec.mask.shape:
+            policy = policy.astype(jnp.float64)
+            played, proper = policy != 0, (policy >= 0).all() & (jnp.abs(policy.sum(-1) - 1) < 1e-5).all()
+        elif policy.shape == (spec.states,) and jnp.issubdtype(policy.dtype, jnp.integer):
+            policy = policy.astype(jnp.int64)
+            played, proper = one_hot(policy, spec.actions), ((policy >= 0) & (policy < spec.actions)).all()
+        else:
+            raise InputError(f"a policy is (S,) integers or (S, A) probabilities, not {policy.shape} {policy.dtype}")
+        quotas, steps = jnp.broadcast_to(_whole(self.quotas), spec.mask.shape), _whole(self.steps)
+        valid = proper & (~played | (spec.mask & (quotas >= 1))).all() & (steps >= 1)
+        status = first_failure(self.status, flag(~valid, Status.INVALID_PLAN))
+        return Plan(policy, quotas, steps, jnp.where(status == Status.TIE, int(Status.OK), status))
+
+
+def _whole(count: Any) -> jax.Array:
+    count = jnp.asarray(count)
+    if jnp.issubdtype(count.dtype, jnp.floating):
+        count = jnp.ceil(jnp.clip(jnp.nan_to_num(count), 0, NO_LIMIT))
+    return jnp.minimum(count.astype(jnp.int64), NO_LIMIT)
+
+
+class Episodic(Learner):
+    """A learner that holds a policy fixed for an episode. The engine owns the counts and the inner loop."""
+
+    # False: stop on arriving at a pair whose quota is spent. True: stop after the step that spends one.
+    stops_after_quota: ClassVar[bool] = False
+
+    def init(self, spec: Spec) -> Any:
+        """The memory before the first step: any pytree. By default, the spec."""
+        return spec
+
+    def plan(self, memory: Any, counts: Counts, key: jax.Array) -> tuple[Any, Plan]:
+        """The new memory, and the next episode."""
+        raise NotImplementedError
+
+
+class Stepwise(Learner):
+    """A learner that decides at every step. A failing `memory.status`, if there is one, ends the run."""
+
+    def init(self, spec: Spec) -> Any:
+        """The memory before the first step: any pytree."""
+        raise NotImplementedError
+
+    def act(self, memory: Any, state: jax.Array, key: jax.Array) -> tuple[Any, jax.Array]:
+        """The new memory, and the action to take."""
+        raise NotImplementedError
+
+    def update(self, memory: Any, transition: Transition) -> Any:
+        """The memory after seeing the action's outcome."""
+        raise NotImplementedError
+
+
+def doubling_quotas(counts: Counts) -> jax.Array:
+    """End the episode when some pair's count has doubled."""
+    return jnp.maximum(counts.visits, 1)

@@ -1,0 +1,99 @@
+"""Directed Exploration Learning, in a lazy form that works at finite horizons."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxrl_bounds.agents.base import NO_LIMIT, Episodic, Plan, setting
+from jaxrl_bounds.agents.units import unit_means, unit_scale
+from jaxrl_bounds.bounds import covers_all_states, exploration_rates
+from jaxrl_bounds.mdp import MDP, Counts, Spec
+from jaxrl_bounds.numerics import failed, max_kl, when
+from jaxrl_bounds.planning import extended_value_iteration, policy_iteration
+
+
+class _Memory(struct.PyTreeNode):
+    spec: Spec
+    best: Int[Array, " S"]  # the action to exploit
+    goals: Float[Array, "S A"]  # the counts to reach before the next solve
+    next_solve: Int[Array, ""]  # the earliest time for it
+    status: Int[Array, ""]
+
+
+def estimation_floor(state_visits: jax.Array) -> jax.Array:
+    """log N(x) / (1 + log log N(x)): the visits that every action gets, so that all estimates converge."""
+    level = jnp.log(jnp.maximum(state_visits, 1))
+    return level / (1 + jnp.log(jnp.maximum(level, 1)))
+
+
+class DEL(Episodic):
+    """Visit each pair as often as the estimated model's lower bound demands, and otherwise exploit.
+
+    A pair's target is rate (1 + margin) log t, capped at the count of its state's best action. Where the
+    estimate's optimal actions leave states unvisited the rates do not apply, and the learner is optimistic
+    over KL sets at the same level instead. This form has no proof; `PublishedDEL` is the paper's.
+
+    Args:
+        margin: the paper's gamma.
+        growth: the share by which a count may grow before the estimate is solved again.
+        max_iterations: a cap on planning.
+
+    Reference: Ok, Proutiere and Tranos (2018).
+    """
+
+    margin: float = setting(0.1, least=0)
+    growth: float = setting(0.25, above=0)
+    max_iterations: int = setting(10_000_000, least=1)
+
+    def init(self, spec: Spec) -> _Memory:
+        return _Memory(spec, jnp.zeros(spec.states, jnp.int64), jnp.zeros(spec.mask.shape), jnp.int64(0), jnp.int32(0))
+
+    def plan(self, memory: _Memory, counts: Counts, key: jax.Array) -> tuple[_Memory, Plan]:
+        due = counts.time >= memory.next_solve
+        memory = when(due, lambda: self._solve(memory.spec, counts), memory)
+        visits = counts.visits.astype(jnp.float64)
+        owed = memory.goals - visits
+        explore = (owed > 0).any(-1)
+        policy = jnp.where(explore, jnp.argmin(jnp.where(owed > 0, visits, jnp.inf), -1), memory.best)
+        quotas = jnp.where(explore[:, None], owed, jnp.where(due, jnp.maximum(self.growth * visits, 1), NO_LIMIT))
+        steps = jnp.where(due, NO_LIMIT, memory.next_solve - counts.time)
+        return memory, Plan(policy, quotas, steps, memory.status)
+
+    def _solve(self, spec: Spec, counts: Counts) -> _Memory:
+        model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
+        level = (1 + self.margin) * jnp.log(counts.time + 2.0)
+        (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
+        covered = covers_all_states(model, gaps) | failed(choice.status)
+
+        def directed() -> jax.Array:
+            is_best = jnp.arange(spec.actions) == choice.policy[:, None]
+            rates = jnp.where(gaps == 0, jnp.inf, exploration_rates(model, bias, gaps, choice.tolerance))
+            return jnp.where(is_best, 0.0, jnp.fmin(rates * level, (visits * is_best).sum(-1, keepdims=True)))
+
+        targets = when(covered, directed, jnp.zeros_like(visits))
+        best, status = when(~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.status))
+        targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
+        goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))
+        # A solve costs about as much as S^2 A steps, so waiting that long bounds the time spent on solving.
+        wait = jnp.minimum((self.growth / 2 * counts.time).astype(jnp.int64), model.transitions.size)
+        return _Memory(spec, best, goals, counts.time + wait, status)
+
+    def _optimistic(self, spec: Spec, counts: Counts, model: MDP, level: jax.Array) -> tuple[jax.Array, jax.Array]:
+        totals = jnp.maximum(counts.visits, 1)
+        radius = jnp.where(counts.visits > 0, level / totals, jnp.inf)
+        rewards = unit_means(spec, counts)
+        if spec.reward_model == "gaussian":
+            rewards += jnp.sqrt(level / (2 * totals))
+        elif spec.reward_model != "known":
+            values = (spec.reward_values - spec.reward_range[0]) / unit_scale(spec)
+            rewards = max_kl(counts.reward_tallies / totals[..., None], values, radius)
+        optimism = extended_value_iteration(
+            rewards,
+            lambda values: max_kl(model.transitions, values, radius),
+            spec.mask,
+            1 / jnp.sqrt(counts.time + 1.0),
+            self.max_iterations,
+            damping=0.9,
+        )
+        return optimism.policy, optimism.status

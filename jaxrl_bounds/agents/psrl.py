@@ -1,0 +1,44 @@
+"""Posterior sampling."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_bounds.agents.base import Episodic, Plan, doubling_quotas, setting
+from jaxrl_bounds.agents.units import unit_means
+from jaxrl_bounds.mdp import Counts, Spec
+from jaxrl_bounds.numerics import dirichlet, normal
+from jaxrl_bounds.planning import policy_iteration
+
+
+def sample_rewards(spec: Spec, counts: Counts, key: jax.Array) -> jax.Array:
+    """Mean rewards drawn from their posterior, up to a shift and scale that all pairs share.
+
+    The prior is uniform on the laws of Bernoulli and finite rewards, and flat on Gaussian means. An
+    unvisited Gaussian pair is drawn as if it had once paid the best mean seen.
+    """
+    if spec.known_rewards is not None:
+        return spec.known_rewards
+    if spec.reward_model == "gaussian":
+        return unit_means(spec, counts) + normal(key, spec.mask.shape) / (2 * jnp.sqrt(jnp.maximum(counts.visits, 1)))
+    return (dirichlet(key, counts.reward_tallies + 1.0) * spec.reward_values).sum(-1)
+
+
+class PSRL(Episodic):
+    """Follow the optimal policy of a model drawn from the posterior, until a count doubles.
+
+    Args:
+        prior: the Dirichlet weight of each next state.
+        max_iterations: a cap on planning.
+
+    Reference: Osband, Russo and Van Roy (2013), with UCRL2's episodes.
+    """
+
+    prior: float = setting(1.0, above=0)
+    max_iterations: int = setting(100_000, least=1)
+
+    def plan(self, memory: Spec, counts: Counts, key: jax.Array) -> tuple[Spec, Plan]:
+        for_rows, for_rewards = jax.random.split(key)
+        rows = dirichlet(for_rows, counts.transitions + jnp.float64(self.prior))
+        rewards = sample_rewards(memory, counts, for_rewards)
+        _, choice = policy_iteration(rows, rewards, memory.mask, self.max_iterations)
+        return memory, Plan(choice.policy, doubling_quotas(counts), status=choice.status)

@@ -1,0 +1,81 @@
+"""The constant K of the regret floor K log T."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxrl_bounds.bounds.information import pair_information
+from jaxrl_bounds.mdp.calls import evaluate
+from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.rewards import range_status, reward_scale
+from jaxrl_bounds.numerics.status import Status, first_failure, flag
+from jaxrl_bounds.planning.chains import strongly_connected
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+
+_WIDEST_BRACKET = 1e-3
+
+
+class Bound(struct.PyTreeNode):
+    """K, with lower <= K <= upper, and two cruder upper bounds on K that are not regret floors."""
+
+    value: Float[Array, "*batch"]
+    rates: Float[Array, "*batch S A"]  # visits over log T that a suboptimal pair needs; 0 for the others
+    lower: Float[Array, "*batch"]
+    upper: Float[Array, "*batch"]
+    simplified: Float[Array, "*batch"]  # K_un = sum of 2 (H + 1)^2 / gap, for rewards in [0, 1]
+    closed_form: Float[Array, "*batch"]  # 2 (H + 1)^2 S A / least gap
+    status: Int[Array, "*batch"]
+
+
+def covers_all_states(mdp: MDP, gaps: jax.Array) -> jax.Array:
+    """Whether optimal actions alone lead from every state to every other, so that travel is free."""
+    return strongly_connected(((gaps == 0)[..., None] & (mdp.transitions > 0)).any(1))
+
+
+def simplified_rates(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> jax.Array:
+    """2 ((H + 1) / gap)^2, for rewards in [0, 1], on suboptimal pairs: enough by Pinsker's inequality."""
+    suboptimal = (gaps > 0) & (gaps < jnp.inf)
+    return suboptimal * 2 * ((jnp.ptp(bias) + reward_scale(mdp)) / jnp.where(suboptimal, gaps, 1.0)) ** 2
+
+
+def _lower_bound(mdp: MDP, max_iterations: jax.Array) -> Bound:
+    (_, bias, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations)
+    information, evidence = pair_information(mdp, bias, gaps, choice.tolerance)
+    suboptimal = (gaps > 0) & (gaps < jnp.inf)
+    costs = jnp.where(suboptimal, gaps, 0.0)
+    rates = jnp.where(evidence.critical, 1 / information, 0.0)
+    value = (rates * costs).sum()
+
+    # The certificates: an explicit confusing model for each pair, and the dual. Both allow for rounding.
+    least = jnp.where(evidence.critical, costs / evidence.most, 0.0).sum()
+    width = lax.stop_gradient(jnp.abs(value - least))
+    rounding = lax.stop_gradient((rates * choice.tolerance).sum())
+    crude = simplified_rates(mdp, bias, gaps) * costs
+    status = first_failure(
+        choice.status,
+        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
+        range_status(mdp),
+        flag(~covers_all_states(mdp, gaps), Status.UNVISITED_STATES),
+        flag(~(width <= _WIDEST_BRACKET * value), Status.ILL_CONDITIONED),
+    )
+    return Bound(value, rates, value - width - rounding, value + rounding, crude.sum(), crude.max() * gaps.size, status)
+
+
+def lower_bound(mdp: MDP, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True) -> Bound:
+    """K = sum over suboptimal pairs of gap / I: no uniformly good learner has liminf regret / log T below it.
+
+    I is the least divergence of one pair, in its row and its reward law, at which it becomes optimal. The
+    learner is taken to know only the sizes, the mask, the reward model and the range. The formula needs the
+    optimal actions to keep every state visited; other models fail with `UNVISITED_STATES`.
+
+    The arguments are those of `solve`.
+
+    >>> bandit = MDP.from_arrays([[[1.0], [1.0]]], [[0.0, 0.5]], "gaussian")
+    >>> round(float(lower_bound(bandit).value), 6)
+    4.0
+
+    Reference: Burnetas and Katehakis (1997); Ok, Proutiere and Tranos (2018), Theorem 1.
+    """
+    return evaluate(_lower_bound, mdp, max_iterations, throw=throw)

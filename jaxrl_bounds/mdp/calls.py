@@ -1,0 +1,124 @@
+"""Make a function of one model public: batches, float64, statuses and errors are handled here, once."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_bounds.mdp import validation
+from jaxrl_bounds.mdp.description import Description
+from jaxrl_bounds.mdp.model import MDP, finite_means
+from jaxrl_bounds.numerics.derivatives import on_simplex
+from jaxrl_bounds.numerics.kernels import compile_whole
+from jaxrl_bounds.numerics.lanes import on_cpu
+from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
+from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag, raise_on_failure, void_on_failure
+from jaxrl_bounds.numerics.workers import run_chunks
+
+T = TypeVar("T")
+
+
+def bare(mdp: MDP) -> MDP:
+    """The model as float64 arrays without labels, so that all models of a size share one compilation."""
+    if not isinstance(mdp, MDP):
+        raise InputError(f"expected an MDP, not {type(mdp).__name__}: see MDP.from_arrays and load")
+    xp: Any = jnp if is_traced(mdp) else np
+    arrays = {
+        field.name: xp.asarray(value, bool if field.name == "mask" else np.float64)
+        for field in dataclasses.fields(mdp)
+        if not field.metadata and (value := getattr(mdp, field.name)) is not None
+    }
+    mdp = dataclasses.replace(mdp, description=Description(), **arrays)
+    validation.check_shapes(mdp)
+    return mdp
+
+
+def prepared(mdp: MDP) -> tuple[MDP, jax.Array]:
+    """One model with exact row sums and gradients along the simplex, and whether it is valid."""
+
+    def law(rows: Any, needed: Any) -> jax.Array:
+        sums = lax.stop_gradient(rows.sum(-1, keepdims=True))
+        return on_simplex(jnp.where(needed, rows * (1 / sums), jnp.arange(rows.shape[-1]) == 0))
+
+    status = flag(~validation.is_valid(mdp), Status.INVALID_MODEL)
+    pairs = mdp.mask[..., None]
+    changes = {"transitions": law(mdp.transitions, pairs), "start": law(mdp.start, True), "rewards": mdp.rewards}
+    if mdp.reward_model == "finite":
+        changes["reward_probabilities"] = law(mdp.reward_probabilities, pairs)
+        changes["rewards"] = finite_means(mdp.reward_values, changes["reward_probabilities"])
+    changes["rewards"] = jnp.where(mdp.mask, changes["rewards"], 0.0)
+    return dataclasses.replace(mdp, **changes), status
+
+
+def _checked(core: Callable[..., T], mdp: MDP, args: tuple[Any, ...]) -> T:
+    mdp, status = prepared(mdp)
+    result: Any = core(mdp, *args)
+    status = first_failure(status, result.status)
+    return void_on_failure(status, result.replace(status=status))
+
+
+_checked_jit = jax.jit(_checked, static_argnums=0)
+
+
+def map_first(function: Callable[[Any], T], batch: Any, count: jax.Array) -> T:
+    """Map over the first `count` items of a batch; the results for the others are arbitrary."""
+    if not on_cpu():
+        return jax.vmap(function)(batch)
+
+    def one(index: jax.Array, results: T) -> T:
+        result = function(jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, index, keepdims=False), batch))
+        return jax.tree.map(lambda all_, new: lax.dynamic_update_index_in_dim(all_, new, index, 0), results, result)
+
+    size = len(jax.tree.leaves(batch)[0])
+    shapes = jax.eval_shape(function, jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), batch))
+    return lax.fori_loop(0, count, one, jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), shapes))
+
+
+def _chunk(core: Callable[..., T], batch: MDP, count: jax.Array, args: tuple[Any, ...]) -> T:
+    return map_first(lambda mdp: _checked_jit(core, mdp, args), batch, count)
+
+
+def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
+    """Run a checked `core` over a concrete batch on all cores, in chunks whose shape depends on the sizes alone."""
+    (instances,), entries = batch.batch_shape, batch.states**2 * batch.actions
+    size = max(1, min(1024, 2**19 // entries) if on_cpu() else min(instances, 2**25 // entries))
+    program, parts = compile_whole(_chunk, core), {}
+
+    def work(start: int, stop: int) -> None:
+        chunk = batch.instance(slice(start, stop))
+        if stop - start < size:
+            chunk = jax.tree.map(lambda x: np.resize(x, (size, *x.shape[1:])), chunk)
+        parts[start] = jax.tree.map(lambda x: np.asarray(x)[: stop - start], program(chunk, stop - start, args))
+
+    run_chunks(work, instances, least=size, most=size)
+    return jax.tree.map(lambda *xs: np.concatenate(xs), *(parts[start] for start in sorted(parts)))
+
+
+def evaluate(core: Callable[..., T], mdp: MDP, *args: Any, throw: bool) -> T:
+    """Apply `core(mdp, *args)`, which returns a dataclass with a `status`, to a model or a batch.
+
+    Under a trace, or without `throw`, a failure gives its status and NaN. Otherwise it raises.
+    """
+    model = bare(mdp)
+    if is_traced(model, args):
+        return _traced(core, model, args)
+    if model.batch_shape:
+        result: Any = over_batch(core, model, args)
+    else:
+        with plain_call():
+            result = to_numpy(compile_whole(_checked, core)(model, args))
+    if throw:
+        if np.any(result.status == Status.INVALID_MODEL):
+            mdp.validate()
+        raise_on_failure(result.status)
+    return result
+
+
+def _traced(core: Callable[..., T], mdp: MDP, args: tuple[Any, ...]) -> T:
+    if mdp.batch_shape:
+        return jax.vmap(lambda one: _traced(core, one, args))(mdp)
+    return _checked_jit(core, mdp, args)

@@ -1,0 +1,113 @@
+"""What a learner may know: the `Spec` of its problem, and the `Counts` of what it has seen."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxrl_bounds.mdp.description import Description
+from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.rewards import reward_outcomes
+from jaxrl_bounds.mdp.transition import Transition
+from jaxrl_bounds.numerics.indexing import increment
+
+
+class Spec(struct.PyTreeNode):
+    """All that a learner is told before it starts."""
+
+    mask: Bool[Array, "S A"]
+    reward_range: Float[Array, " 2"]  # (-inf, inf) for Gaussian rewards
+    reward_variance: Float[Array, ""]  # of Gaussian rewards
+    reward_values: Float[Array, " K"]  # of Bernoulli or finite rewards; otherwise empty
+    known_rewards: Float[Array, "S A"] | None
+    reward_model: str = struct.field(pytree_node=False)
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return self.mask.shape[0]
+
+    @property
+    def actions(self) -> int:
+        """The number of actions."""
+        return self.mask.shape[1]
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "Spec":
+        """The public facts about one model."""
+        reward_range, known = jnp.asarray(mdp.reward_range), None
+        if mdp.reward_model == "gaussian":
+            reward_range = jnp.array([-jnp.inf, jnp.inf])
+        if mdp.reward_model == "known":
+            known = jnp.where(mdp.mask, mdp.rewards, 0.0)
+            least, most = jnp.where(mdp.mask, known, jnp.inf).min(), jnp.where(mdp.mask, known, -jnp.inf).max()
+            reward_range = jnp.stack([jnp.fmin(reward_range[0], least), jnp.fmax(reward_range[1], most)])
+        variance, values = jnp.asarray(mdp.reward_variance), jnp.asarray(reward_outcomes(mdp)[0])
+        return cls(jnp.asarray(mdp.mask), reward_range, variance, values, known, mdp.reward_model)
+
+
+class Counts(struct.PyTreeNode):
+    """The history of one run, as far as any learner needs it. Integers are 64-bit."""
+
+    visits: Int[Array, "S A"]
+    transitions: Int[Array, "S A S"]
+    reward_sums: Float[Array, "S A"]
+    reward_tallies: Int[Array, "S A K"]  # how often each of the spec's reward values came
+    time: Int[Array, ""]  # steps taken
+    state: Int[Array, ""]  # where the next step starts
+
+    @classmethod
+    def zeros(cls, spec: Spec, state: jax.Array | int = 0) -> "Counts":
+        """The history before the first step."""
+        pairs = spec.mask.shape
+        return cls(
+            visits=jnp.zeros(pairs, jnp.int64),
+            transitions=jnp.zeros((*pairs, spec.states), jnp.int64),
+            reward_sums=jnp.zeros(pairs),
+            reward_tallies=jnp.zeros((*pairs, spec.reward_values.size), jnp.int64),
+            time=jnp.int64(0),
+            state=jnp.asarray(state, jnp.int64),
+        )
+
+    def add(self, spec: Spec, step: Transition) -> "Counts":
+        """The history after one more step."""
+        pair, tallies = (step.state, step.action), self.reward_tallies
+        if spec.reward_values.size:
+            tallies = increment(tallies, (*pair, jnp.argmin(jnp.abs(spec.reward_values - step.reward))), 1)
+        return Counts(
+            visits=increment(self.visits, pair, 1),
+            transitions=increment(self.transitions, (*pair, step.next_state), 1),
+            reward_sums=increment(self.reward_sums, pair, step.reward),
+            reward_tallies=tallies,
+            time=self.time + 1,
+            state=jnp.asarray(step.next_state, jnp.int64),
+        )
+
+    def mean_rewards(self, spec: Spec) -> Float[Array, "S A"]:
+        """The known rewards, or else the sample means: the bottom of the range, or 0, where there are none."""
+        if spec.known_rewards is not None:
+            return spec.known_rewards
+        low, high = spec.reward_range
+        means = jnp.clip(self.reward_sums / jnp.maximum(self.visits, 1), low, high)
+        return jnp.where((self.visits == 0) & jnp.isfinite(low), low, means)
+
+    def empirical_model(self, spec: Spec) -> MDP:
+        """The model of greatest likelihood. An unvisited pair has a uniform row and the lowest reward."""
+        seen, scale = (self.visits > 0)[..., None], (1 / jnp.maximum(self.visits, 1))[..., None]
+        values = probabilities = None
+        if spec.reward_model == "finite":
+            values = spec.reward_values
+            lowest = jnp.arange(values.size) == jnp.argmin(values)
+            probabilities = jnp.where(seen, self.reward_tallies * scale, lowest)
+        return MDP(
+            transitions=jnp.where(seen, self.transitions * scale, 1 / spec.states),
+            rewards=self.mean_rewards(spec),
+            mask=spec.mask,
+            start=(jnp.arange(spec.states) == self.state).astype(jnp.float64),
+            reward_range=jnp.where(jnp.isfinite(spec.reward_range), spec.reward_range, jnp.nan),
+            reward_variance=spec.reward_variance,
+            reward_values=values,
+            reward_probabilities=probabilities,
+            reward_model=spec.reward_model,
+            description=Description(),
+        )

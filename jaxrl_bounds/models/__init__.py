@@ -1,0 +1,43 @@
+"""Named benchmark families."""
+
+from collections.abc import Callable
+
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.models.classic import bandit, jao, six_arms, three_state, two_cluster
+from jaxrl_bounds.models.operations import inventory, queue
+from jaxrl_bounds.models.random import dense, garnet
+from jaxrl_bounds.models.rivers import ergodic_riverswim, riverswim
+from jaxrl_bounds.models.rooms import four_room, two_room
+
+FAMILIES: dict[str, Callable[..., MDP]] = {
+    "bandit": bandit,
+    "dense": dense,
+    "ergodic-riverswim": ergodic_riverswim,
+    "four-room": four_room,
+    "garnet": garnet,
+    "inventory": inventory,
+    "jao": jao,
+    "queue": queue,
+    "riverswim": riverswim,
+    "six-arms": six_arms,
+    "three-state": three_state,
+    "two-cluster": two_cluster,
+    "two-room": two_room,
+}
+
+__all__ = [
+    "FAMILIES",
+    "bandit",
+    "dense",
+    "ergodic_riverswim",
+    "four_room",
+    "garnet",
+    "inventory",
+    "jao",
+    "queue",
+    "riverswim",
+    "six_arms",
+    "three_state",
+    "two_cluster",
+    "two_room",
+]

@@ -1,0 +1,30 @@
+"""Reading and updating single entries with the operations that compile to plain loads and stores."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+def entry(array: jax.Array, index: jax.Array) -> jax.Array:
+    """`array[index]`, for a non-negative scalar index."""
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def increment(array: jax.Array, index: tuple[Any, ...], amount: Any) -> jax.Array:
+    """`array.at[index].add(amount)`, for one non-negative scalar on each axis."""
+    corner = [jnp.asarray(i).astype(jnp.uint64) for i in index]
+    old = lax.dynamic_slice(array, corner, (1,) * array.ndim, allow_negative_indices=False)
+    new = old + jnp.asarray(amount).astype(array.dtype)
+    return lax.dynamic_update_slice(array, new, corner, allow_negative_indices=False)
+
+
+def chosen(table: jax.Array, actions: jax.Array) -> jax.Array:
+    """`table[s, actions[s]]` for every state s."""
+    return jax.vmap(entry)(table, actions)
+
+
+def one_hot(indices: jax.Array, size: int) -> jax.Array:
+    """A new last axis that is true at each index."""
+    return indices[..., None] == jnp.arange(size)

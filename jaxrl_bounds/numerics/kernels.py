@@ -1,0 +1,69 @@
+"""Compile a whole program into one native CPU function.
+
+XLA's CPU runtime dispatches each operation of a loop separately, unless the loop touches very few bytes.
+On small models that costs several times the arithmetic. A call that carries the attributes below is
+emitted as one function instead. That emitter lacks sorting, scattering and LAPACK, so a program gets the
+hint only if all its primitives are known to work; any other program compiles in the usual way.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from jaxrl_bounds.numerics.lanes import on_cpu
+
+# The hint is not a documented part of XLA, so it is given only to releases that the tests have passed on.
+_NEWEST_TESTED = (0, 12)
+
+_SUPPORTED = frozenset(
+    """
+    abs add add_any and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp closed_call concatenate
+    cond convert_element_type copy cos cummax cummin cumsum custom_jvp_call custom_vmap_call div dot_general
+    dynamic_slice dynamic_update_slice empty eq erf_inv exp expm1 floor gather ge gt integer_pow iota is_finite
+    jit le le_to log log1p logistic lt lt_to max min mul ne neg not or pad pow random_bits random_fold_in
+    random_split random_unwrap random_wrap reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rev
+    round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice split sqrt
+    square squeeze stack stop_gradient sub tanh tile transpose unstack while xor
+    """.split()  # noqa: SIM905
+)
+
+
+def unsupported_primitives(jaxpr: Jaxpr) -> set[str]:
+    """The primitives that keep a program from becoming one function."""
+    found = {equation.primitive.name for equation in jaxpr.eqns} - _SUPPORTED
+    for equation in jaxpr.eqns:
+        for inner in jaxprs_in_params(equation.params):
+            found |= unsupported_primitives(inner)
+    return found
+
+
+@functools.lru_cache(maxsize=256)
+def compile_whole(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+    """Like `jit(partial(function, *static))`, for calls from the host only."""
+    program = jax.jit(functools.partial(function, *static))
+    if not on_cpu() or jax.__version_info__[:2] > _NEWEST_TESTED:
+        return program
+
+    def hinted(*args: Any) -> Any:
+        if unsupported_primitives(program.trace(*args).jaxpr.jaxpr):
+            return program(*args), ()
+        leaves, structure = jax.tree.flatten(args)
+
+        @jax.jit
+        def whole(arrays: dict[int, jax.Array]) -> Any:
+            # XLA aborts if the one function has an unused argument, so leave out empty ones and touch the rest.
+            full = [arrays[i] if i in arrays else jnp.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)]
+            touched = jnp.stack([x.ravel()[0] == 0 for x in arrays.values()])
+            return program(*jax.tree.unflatten(structure, full)), touched
+
+        result, touched = whole({i: x for i, x in enumerate(leaves) if x.size})
+        return result, set_xla_metadata(touched, xla_cpu_small_call="true", inlineable="false")
+
+    # Library fusions cannot be called from inside the one function.
+    compiled = jax.jit(hinted, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})
+    return lambda *args: compiled(*args)[0]

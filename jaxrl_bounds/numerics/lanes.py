@@ -1,0 +1,44 @@
+"""Control flow written for one replicate that stays cheap under `vmap`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.custom_batching import custom_vmap, sequential_vmap
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def on_cpu() -> bool:
+    """Whether programs run on the CPU back end."""
+    return jax.default_backend() == "cpu"
+
+
+@custom_vmap
+def any_lane(condition: jax.Array) -> jax.Array:
+    """The condition itself; under `vmap`, one unbatched flag for whether it holds in any lane."""
+    return condition
+
+
+@any_lane.def_vmap
+def _any_lane_batched(size: int, batched: Any, condition: jax.Array) -> tuple[jax.Array, bool]:
+    return any_lane(condition.any()), False
+
+
+def when(condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
+    """`compute()` if the condition holds. Under `vmap` it is skipped unless some lane needs it."""
+
+    def chosen() -> T:
+        return jax.tree.map(lambda new, old: lax.select(condition, new, old), compute(), otherwise)
+
+    return lax.cond(any_lane(condition), chosen, lambda: otherwise)
+
+
+def in_turn(function: F) -> F:
+    """Make `vmap` of a function a loop on the CPU, where lanes that wait for each other only waste time.
+
+    The function must take all its traced values as arguments, and is not differentiable in reverse mode.
+    """
+    return sequential_vmap(function) if on_cpu() else function

@@ -1,0 +1,108 @@
+"""Status codes, and the errors that plain calls raise in their place."""
+
+import enum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class Status(enum.IntEnum):
+    """How a computation ended. With `OK` and `TIE` the values hold; with any other they are NaN."""
+
+    OK = 0
+    TIE = 1
+    ITERATION_CAP = 2
+    ILL_CONDITIONED = 3
+    INVALID_MODEL = 4
+    INVALID_ARGUMENT = 5
+    NO_RANGE = 6
+    UNEQUAL_GAINS = 7
+    UNVISITED_STATES = 8
+    INVALID_PLAN = 9
+
+    @property
+    def advice(self) -> str:
+        """What the status means, and what to do about it."""
+        return _ADVICE[self]
+
+    @property
+    def label(self) -> str:
+        """The name used in JSON and tables."""
+        return self.name.lower()
+
+
+_ADVICE = {
+    Status.OK: "no problem",
+    Status.TIE: "several policies are optimal: the values hold, and gradients are those of the policy returned",
+    Status.ITERATION_CAP: "a solver reached its iteration cap: raise max_iterations",
+    Status.ILL_CONDITIONED: (
+        "the answer cannot be resolved in float64: look for probabilities or gaps of vastly different sizes"
+    ),
+    Status.INVALID_MODEL: "the model's arrays are not a valid MDP: call mdp.validate() to see where",
+    Status.INVALID_ARGUMENT: "an argument or a learner's setting is outside its range",
+    Status.NO_RANGE: (
+        "the rewards do not fit in [0, 1] and their range is not stated: give reward_range=(low, high) "
+        '(--reward-range LOW HIGH), or use reward_model="gaussian" (--reward-model gaussian)'
+    ),
+    Status.UNEQUAL_GAINS: (
+        "the optimal gain differs between states (the model is multichain), so one wrong move can cost "
+        "reward for ever and neither regret nor K is defined: connect the closed classes, or study each alone"
+    ),
+    Status.UNVISITED_STATES: (
+        "the optimal actions do not keep every state visited, so exploring has a cost of travel that the "
+        "formula for K leaves out: K is not available for this model"
+    ),
+    Status.INVALID_PLAN: (
+        "the learner chose an unavailable action, a policy that is not a distribution, "
+        "or a quota or step limit below 1"
+    ),
+}
+
+
+class InputError(ValueError):
+    """A model, file or argument that cannot be used. The message names the place and the cause."""
+
+
+class SolverError(InputError):
+    """A computation that ended with a failing `status`."""
+
+    def __init__(self, status: Status, place: str = "") -> None:
+        super().__init__(status, place)
+        self.status, self.place = status, place
+
+    def __str__(self) -> str:
+        return self.place + self.status.advice
+
+
+def failed(status: Any) -> Any:
+    """Whether a status, or each of an array of them, means that the values are void."""
+    return status > int(Status.TIE)
+
+
+def flag(condition: Any, status: Status) -> jax.Array:
+    """`status` where the condition holds, else `OK`."""
+    return jnp.where(condition, jnp.int32(status), jnp.int32(Status.OK))
+
+
+def first_failure(*statuses: Any) -> jax.Array:
+    """The first status that is a failure; failing that, `TIE` if any is a tie."""
+    result = jnp.asarray(statuses[0], jnp.int32)
+    for status in statuses[1:]:
+        result = jnp.where(failed(result), result, jnp.maximum(result, jnp.asarray(status, jnp.int32)))
+    return result
+
+
+def void_on_failure(status: jax.Array, tree: Any) -> Any:
+    """Replace the floats of a failed result, and their derivatives, by NaN."""
+    factor = jnp.where(failed(status), jnp.nan, 1.0)
+    return jax.tree.map(lambda x: x * factor if jnp.issubdtype(x.dtype, jnp.floating) else x, tree)
+
+
+def raise_on_failure(status: Any) -> None:
+    """Raise for the first failure of a concrete status, or of a batch of them."""
+    bad = np.flatnonzero(failed(status))
+    if bad.size:
+        place = f"instance {bad[0]} ({bad.size} of {np.size(status)} failed; throw=False keeps the rest): "
+        raise SolverError(Status(np.ravel(status)[bad[0]]), place if np.ndim(status) else "")

@@ -1,0 +1,59 @@
+"""Spread independent jobs over the cores, in chunks."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from jaxrl_bounds.numerics.lanes import on_cpu
+from jaxrl_bounds.numerics.precision import plain_call
+
+_CHUNK_SECONDS = 0.2  # short enough for a progress bar and for Ctrl-C
+
+
+def default_workers() -> int:
+    """One thread for each core that this process may use; one for an accelerator."""
+    if not on_cpu():
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_chunks(
+    work: Callable[[int, int], None], jobs: int, *, least: int, most: int, workers: int | None = None
+) -> None:
+    """Call `work(start, stop)` on ranges that cover `range(jobs)`, from several threads, in float64.
+
+    A range holds from `least` to `most` jobs (the last may hold fewer), as many as take about 0.2 s.
+    """
+    threads = min(workers or default_workers(), -(-jobs // least))
+    lock, cancelled = threading.Lock(), threading.Event()
+    taken = 0
+
+    def serve() -> None:
+        nonlocal taken
+        size = least
+        try:
+            while not cancelled.is_set():
+                with lock:
+                    start = taken
+                    share = (jobs - start) // (2 * threads)  # shrink near the end, to finish together
+                    stop = taken = min(jobs, start + max(least, min(size, share, most)))
+                if start == stop:
+                    return
+                began = time.perf_counter()
+                with plain_call():
+                    work(start, stop)
+                size = int((stop - start) * _CHUNK_SECONDS / (time.perf_counter() - began))
+        except BaseException:
+            cancelled.set()
+            raise
+
+    if threads <= 1:
+        return serve()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for future in [pool.submit(serve) for _ in range(threads)]:
+                future.result()
+        finally:
+            cancelled.set()

@@ -1,0 +1,126 @@
+"""Long-run behaviour of a Markov chain with any class structure and any period."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxrl_bounds.numerics.indexing import entry
+from jaxrl_bounds.numerics.lanes import when
+from jaxrl_bounds.numerics.precision import float64_call
+
+Carry = tuple[jax.Array, ...]
+_ALWAYS_ELIMINATE = 16  # up to this many states, elimination is cheaper than trying the series first
+
+
+class Chain(NamedTuple):
+    """A chain reduced to one root state for each closed class."""
+
+    is_root: Bool[Array, " S"]
+    # Column y, not a root: the expected visits to y before the next root. A root: the chance that it is next.
+    table: Float[Array, "S S"]
+    duration: Float[Array, " S"]  # for a root, the mean time to return
+
+    def limit(self, values: jax.Array) -> jax.Array:
+        """The long-run mean of a function of the state, from each state."""
+        cycle = values + self.table @ jnp.where(self.is_root, 0.0, values)
+        means = jnp.where(self.is_root, cycle / self.duration, 0.0)
+        return jnp.where(self.is_root, means, self.table @ means)
+
+    def deviation(self, values: jax.Array) -> jax.Array:
+        """The total excess of a function over its long-run mean, from each state."""
+        excess = jnp.where(self.is_root, 0.0, values - self.limit(values))
+        totals = jnp.where(self.is_root, 0.0, self.table @ excess)
+        return totals - self.limit(totals)
+
+
+def reduce_chain(transitions: Float[Array, "S S"]) -> Chain:
+    """Eliminate states until each that is left can reach no other.
+
+    This is Grassmann, Taksar and Heyman's elimination. It never subtracts, so classes are found exactly and
+    tiny probabilities keep their digits. The state that holds the chain least goes first: a rarely visited
+    root would make `deviation` cancel.
+    """
+    states = jnp.arange(len(transitions))
+
+    def leaving(table: jax.Array, left: jax.Array) -> jax.Array:
+        return jnp.where(left & (states != states[:, None]), table, 0.0).sum(-1) * left
+
+    def eliminate(carry: Carry) -> Carry:
+        table, duration, left, out = carry
+        pivot = jnp.argmax(out / duration)
+        here, stay = states == pivot, 1 / entry(out, pivot)
+        row = jnp.where(here, 1.0, entry(table, pivot)) * stay
+        column = jnp.where(here, 1.0, lax.dynamic_index_in_dim(table, pivot, 1, keepdims=False))
+        table = jnp.where(here | here[:, None], 0.0, table) + column[:, None] * row
+        duration = jnp.where(here, 1.0, duration + column * (entry(duration, pivot) * stay))
+        return table, duration, left & ~here, leaving(table, left & ~here)
+
+    left = jnp.ones(states.shape, bool)
+    start = (transitions, jnp.ones(states.shape), left, leaving(transitions, left))
+    # Each turn removes a state. A NaN ends the loop.
+    table, duration, is_root, _ = lax.while_loop(lambda c: (c[3] / c[1]).max() > 0, eliminate, start)
+    return Chain(is_root, table, duration)
+
+
+def _sum_series(transitions: jax.Array, rewards: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Gains and bias as sums over P^k r, and whether they reached rounding while the terms fell quickly."""
+
+    def add(carry: Carry) -> Carry:
+        term, gain, bias, _, allowed = carry
+        following = transitions @ term
+        centre = following[0]
+        following -= centre
+        return following, gain + centre, bias + following, jnp.abs(following).max(), allowed * 0.75
+
+    first = rewards - rewards[0]
+    size = jnp.abs(first).max()
+    rounding = 1e-16 * size
+    start = (first, rewards[0], first, size, 4 * size)
+    _, gain, bias, size, _ = lax.while_loop(lambda c: (c[3] > rounding) & (c[3] < c[4]), add, start)
+    return jnp.full_like(rewards, gain), bias, size <= rounding
+
+
+def evaluate_chain(transitions: Float[Array, "S S"], rewards: Float[Array, " S"]) -> tuple[jax.Array, jax.Array]:
+    """The gain from each state, and the bias up to a constant."""
+
+    def exactly() -> tuple[jax.Array, jax.Array]:
+        chain = reduce_chain(transitions)
+        return chain.limit(rewards), chain.deviation(rewards)
+
+    if len(rewards) <= _ALWAYS_ELIMINATE:
+        return exactly()
+    gains, bias, converged = _sum_series(transitions, rewards)
+    return when(~converged, exactly, (gains, bias))
+
+
+def reachable(edges: Bool[Array, "S S"], sources: Bool[Array, " S"]) -> Bool[Array, " S"]:
+    """The states that some path leads to from the sources, which count too."""
+
+    def spread(carry: Carry) -> Carry:
+        reached = carry[0] | (edges & carry[0][:, None]).any(0)
+        return reached, (reached != carry[0]).any() & ~reached.all()
+
+    return lax.while_loop(lambda carry: carry[1], spread, (sources, jnp.bool_(True)))[0]
+
+
+def strongly_connected(edges: Bool[Array, "S S"]) -> jax.Array:
+    """Whether every state leads to every other."""
+    first = jnp.arange(len(edges)) == 0
+    return reachable(edges, first).all() & reachable(edges.T, first).all()
+
+
+@float64_call
+@jax.jit
+def stationary_law(transitions: Float[Array, "S S"], start: Float[Array, " S"]) -> Float[Array, " S"]:
+    """The long-run share of time that a chain spends in each state, from a start law.
+
+    >>> import numpy as np
+    >>> stationary_law(np.array([[0.0, 1.0], [1.0, 0.0]]), np.array([1.0, 0.0]))
+    array([0.5, 0.5])
+    """
+    start = jnp.asarray(start, jnp.float64)
+    chain = reduce_chain(jnp.asarray(transitions, jnp.float64))
+    return jax.linear_transpose(chain.limit, start)(start)[0]

@@ -1,0 +1,56 @@
+"""Discounted planning."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jaxrl_bounds.mdp.calls import evaluate
+from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.numerics.precision import is_traced
+from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+
+
+class DiscountedSolution(struct.PyTreeNode):
+    """An optimal policy for the discounted sum of rewards."""
+
+    values: Float[Array, "*batch S"]
+    policy: Int[Array, "*batch S"]
+    gaps: Float[Array, "*batch S A"]  # V - Q; inf if unavailable
+    status: Int[Array, "*batch"]
+
+
+def _solve(mdp: MDP, discount: jax.Array, max_iterations: jax.Array) -> DiscountedSolution:
+    """Discounting is a restart in the first state with chance 1 - discount: then V = h + g / (1 - discount)."""
+    valid = (discount >= 0) & (discount < 1)
+    discount = jnp.where(valid, discount, 0.0).astype(jnp.float64)
+    restarting = discount * mdp.transitions + (1 - discount) * (jnp.arange(mdp.states) == 0)
+    (gains, bias, gaps), choice = policy_iteration(restarting, mdp.rewards, mdp.mask, max_iterations)
+    status = first_failure(flag(~valid, Status.INVALID_ARGUMENT), choice.status)
+    return DiscountedSolution(bias + gains / (1 - discount), choice.policy, gaps, status)
+
+
+def solve_discounted(
+    mdp: MDP, discount: float, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True
+) -> DiscountedSolution:
+    """Solve V(x) = max_a r(x, a) + discount p(.|x, a).V exactly, for a model or a batch.
+
+    The discount lies in [0, 1). The other arguments are those of `solve`.
+
+    >>> steady = MDP.from_arrays([[[1.0]]], [[1.0]])
+    >>> solve_discounted(steady, 0.75).values
+    array([4.])
+    """
+    if np.ndim(discount):
+        raise InputError("the discount must be one number: use vmap for several")
+    if not is_traced(discount):
+        discount = float(discount)
+        if discount == 1:
+            raise InputError(
+                "a discount of 1 has no finite values: use the average-reward solver, solve(mdp) (omit --discount)"
+            )
+        if not 0 <= discount < 1:
+            raise InputError(f"the discount must be at least 0 and below 1, not {discount:g}")
+    return evaluate(_solve, mdp, discount, max_iterations, throw=throw)

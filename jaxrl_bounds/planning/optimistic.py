@@ -1,0 +1,64 @@
+"""Extended value iteration: planning in the best model of a confidence set."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxrl_bounds.numerics.status import Status, flag
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS, RESOLUTION
+
+Carry = tuple[jax.Array, ...]
+
+
+class Optimism(NamedTuple):
+    """A policy whose optimistic gain is within the tolerance of `gain`, which no model of the set exceeds."""
+
+    policy: Int[Array, " S"]
+    gain: Float[Array, ""]
+    values: Float[Array, " S"]
+    status: Int[Array, ""]
+
+
+def extended_value_iteration(
+    rewards: Float[Array, "S A"],
+    best_next: Callable[[Float[Array, " S"]], Float[Array, "S A"]],
+    mask: Bool[Array, "S A"],
+    tolerance: jax.Array,
+    max_iterations: jax.Array | int = MAX_ITERATIONS,
+    damping: float = 1.0,
+) -> Optimism:
+    """Iterate u(x) <- max_a rewards(x, a) + best_next(u)(x, a) from u = 0, for use inside traced code.
+
+    Args:
+        rewards: the optimistic rewards.
+        best_next: the greatest mean of u over each pair's confidence set, such as `max_l1` or `max_kl`.
+        mask: the available actions.
+        tolerance: stop once the span of an update is below it. Ties go to the lowest action.
+        max_iterations: a cap on the updates.
+        damping: the share of each update to take. Below 1, periodic models converge too.
+
+    Reference: Jaksch, Ortner and Auer (2010), section 3.1.2.
+    """
+    rewards = jnp.where(mask, rewards, -jnp.inf)
+
+    def update(values: jax.Array, totals: jax.Array, iterations: jax.Array) -> Carry:
+        change = totals.max(-1) - values
+        values += damping * change
+        return values - values.max(), totals, change.max(), change.min(), iterations + 1
+
+    def converged(carry: Carry) -> jax.Array:
+        return carry[2] - carry[3] <= tolerance
+
+    carry = lax.while_loop(
+        lambda carry: (carry[2] - carry[3] > tolerance) & (carry[4] < max_iterations),
+        lambda carry: update(carry[0], rewards + best_next(carry[0]), carry[4]),
+        update(jnp.zeros(len(rewards)), rewards, jnp.int64(0)),
+    )
+    values, totals, gain = carry[:3]
+    best = totals.max(-1, keepdims=True)
+    policy = jnp.argmax(totals >= best - jnp.minimum(RESOLUTION * jnp.abs(best).max(), tolerance), -1)
+    return Optimism(policy, gain, values, flag(~converged(carry), Status.ITERATION_CAP))

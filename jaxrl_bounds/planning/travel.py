@@ -1,0 +1,52 @@
+"""The diameter: the longest expected time to travel between two states by the fastest policy."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxrl_bounds.mdp.calls import evaluate
+from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.numerics.indexing import entry
+from jaxrl_bounds.numerics.status import Status, failed
+from jaxrl_bounds.planning.chains import strongly_connected
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+
+
+class _Diameter(struct.PyTreeNode):
+    value: Float[Array, ""]
+    status: Int[Array, ""]
+
+
+def _longest_trip(mdp: MDP, target: jax.Array, max_iterations: jax.Array) -> _Diameter:
+    """Make the target absorbing and charge 1 for every other step: the bias is minus the travel time."""
+    arrived = jnp.arange(mdp.states) == target
+    transitions = jnp.where(arrived[:, None, None], arrived, mdp.transitions)
+    rewards = jnp.broadcast_to(jnp.where(arrived, 0.0, -1.0)[:, None], mdp.mask.shape)
+    values, choice = policy_iteration(transitions, rewards, mdp.mask, max_iterations)
+    status = jnp.where(failed(choice.status), choice.status, int(Status.OK))
+    return _Diameter(entry(values.bias, target) - values.bias.min(), status)
+
+
+def _diameter(mdp: MDP, max_iterations: jax.Array) -> _Diameter:
+    connected = strongly_connected((mdp.mask[..., None] & (mdp.transitions > 0)).any(1))
+    frozen = lax.stop_gradient(mdp)
+    trips = lax.map(lambda target: _longest_trip(frozen, target, max_iterations), jnp.arange(mdp.states))
+    longest = _longest_trip(mdp, jnp.argmax(trips.value), max_iterations)  # only this one has a derivative
+    return _Diameter(jnp.where(connected, longest.value, jnp.inf), trips.status.max() * connected)
+
+
+def diameter(mdp: MDP, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True) -> Float[Array, "*batch"]:
+    """D = max over x != y of the least expected time from x to y: inf unless the model is communicating.
+
+    It solves one planning problem for each state. The arguments are those of `solve`; a failure that does
+    not raise gives NaN.
+
+    >>> lazy = MDP.from_arrays([[[0.75, 0.25]], [[1.0, 0.0]]], [[0.0], [1.0]])
+    >>> float(diameter(lazy))
+    4.0
+
+    Reference: Jaksch, Ortner and Auer (2010), Definition 1.
+    """
+    return evaluate(_diameter, mdp, max_iterations, throw=throw).value

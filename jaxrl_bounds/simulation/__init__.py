@@ -1,0 +1,6 @@
+"""Simulating learners."""
+
+from jaxrl_bounds.simulation.batches import simulate
+from jaxrl_bounds.simulation.replicate import Runs, replicate_key, run
+
+__all__ = ["Runs", "replicate_key", "run", "simulate"]

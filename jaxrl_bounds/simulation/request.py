@@ -1,0 +1,77 @@
+"""Checking what `simulate` is asked for: counts, checkpoints and sweeps."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_bounds.agents import Learner
+from jaxrl_bounds.numerics.status import InputError
+from jaxrl_bounds.simulation.replicate import check_kind
+
+MAX_HORIZON = 10**13
+MAX_SEEDS = 10**8
+MAX_TIMES = 10**6
+MAX_OUTPUT_BYTES = 8 * 2**30
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """An integer within limits. A float such as 1e6 will do."""
+    if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value != int(float(value)):
+        raise InputError(f"{name} must be a whole number from {least:,} to the limit of {most:,}, not {value!r}")
+    return int(float(value))
+
+
+def checkpoints(horizon: Any, times: Any = None) -> np.ndarray:
+    """The times to record, which end at the horizon. By default, 64 evenly spaced in log time."""
+    horizon = whole_number("the horizon", horizon, 1, MAX_HORIZON)
+    if times is None:
+        return np.unique(np.geomspace(1, horizon, 64).round().astype(np.int64))
+    if np.ndim(times) != 1 or len(times) > MAX_TIMES:
+        raise InputError(f"times must be a list of at most {MAX_TIMES:,} checkpoints")
+    chosen = [whole_number("each of the times", time, 0, horizon) for time in np.asarray(times).tolist()]
+    if (np.diff(chosen) <= 0).any():
+        raise InputError("times must increase")
+    return np.unique([*chosen, horizon])
+
+
+def _expand(learner: Learner) -> list[Learner]:
+    """A learner for each position in its swept fields: those with a numeric default that hold a vector."""
+    swept = {
+        field.name: np.asarray(value)
+        for field in dataclasses.fields(learner)
+        if isinstance(field.default, numbers.Real) and np.ndim(value := getattr(learner, field.name))
+    }
+    shapes = {values.shape for values in swept.values()}
+    if len(shapes) > 1 or any(len(shape) != 1 or not shape[0] for shape in shapes):
+        raise InputError(f"swept settings must be vectors of one length: {', '.join(swept)}")
+    return [learner.replace(**dict(zip(swept, row, strict=True))) for row in zip(*swept.values(), strict=True)]
+
+
+def settings_of(learner: Learner | Sequence[Learner]) -> tuple[Learner, tuple[int, ...]]:
+    """The learner with a leading settings axis on every leaf, and that axis's shape in the results."""
+    listed = isinstance(learner, Sequence) and not isinstance(learner, str)
+    given: list[Any] = list(learner) if isinstance(learner, Sequence) and listed else [learner]
+    for each in given:
+        check_kind(each)
+    sweeps = [_expand(each) for each in given]
+    learners = [one for each, sweep in zip(given, sweeps, strict=True) for one in sweep or [each]]
+    if len({jax.tree.structure(one) for one in learners}) != 1:
+        raise InputError("a sweep takes one or more learners of one kind that differ in numeric settings only")
+    for one in learners:
+        for leaf in jax.tree.leaves(one):
+            if np.asarray(leaf).dtype.kind not in "biuf":
+                raise InputError(
+                    f"{type(one).__name__} has the setting {leaf!r}, which is not a number: "
+                    "declare such a field with flax.struct.field(pytree_node=False)"
+                )
+        one.check()
+    stacked = jax.tree.map(lambda *leaves: _widened(np.stack(leaves)), *learners)
+    return stacked, (len(learners),) if listed or sweeps[0] else ()
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    return array.astype({"f": np.float64, "i": np.int64}.get(array.dtype.kind, array.dtype))

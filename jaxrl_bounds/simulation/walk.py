@@ -1,0 +1,121 @@
+"""The inner loop: follow a fixed policy until a quota or a step limit, and count what happens.
+
+It is written so that XLA compiles it to one tight native loop: scalar loads and stores, few carried arrays,
+and one random word a step. The word for step t depends on t alone, so pausing changes nothing.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxrl_bounds.agents import Plan
+from jaxrl_bounds.mdp import Counts
+from jaxrl_bounds.mdp.rewards import noise_variance
+from jaxrl_bounds.numerics import streams
+from jaxrl_bounds.numerics.alias import alias_draw, column_bits, tail_thresholds, threshold_draw
+from jaxrl_bounds.numerics.indexing import entry, increment
+from jaxrl_bounds.numerics.lanes import any_lane
+from jaxrl_bounds.numerics.variates import stream_normal
+from jaxrl_bounds.simulation.world import World, padded_pairs
+
+# A word times this is the reward's coin. The two form a lattice that is even down to 2^-32 in each, as in a
+# congruential generator with this multiplier (Steele and Vigna 2022).
+_COIN = np.uint64(0xD1342543DE82EF95)
+U = np.uint64
+
+
+class Streams(NamedTuple):
+    """The origins of a walk's random streams."""
+
+    moves: jax.Array
+    noise: jax.Array
+    actions: jax.Array  # new for each episode, since the action that ends one is drawn and not played
+
+
+class _Walker(NamedTuple):
+    position: jax.Array  # in the stream of moves
+    pair: jax.Array  # the next to play
+    last: jax.Array | None  # the last played, if episodes stop after a quota
+    ledger: jax.Array  # what is left of each quota, then the reward tallies, then each state's pair
+    moves: jax.Array
+
+
+def walk(
+    world: World, counts: Counts, plan: Plan, steps: jax.Array, origins: Streams, stops_after: bool, lockstep: bool
+) -> tuple[Counts, Plan, jax.Array]:
+    """Take at most `steps` steps. Return the new counts, the rest of the plan, and whether it is over.
+
+    With `lockstep`, lanes under `vmap` that have stopped idle, which spares a copy of their counts each step.
+    """
+    spec = world.spec
+    states, actions, outcomes = spec.states, spec.actions, spec.reward_values.size
+    pairs, padded, bits = states * actions, padded_pairs(spec), column_bits(states)
+    tallies_at, policy_at = padded, padded * (1 + outcomes)
+    randomised = plan.policy.ndim == 2
+    if randomised:
+        policy = tail_thresholds(plan.policy).ravel()
+    else:
+        policy = jnp.pad(jnp.arange(states) * actions + plan.policy, (0, (1 << bits) - states)).astype(U)
+
+    def choose(ledger: jax.Array, state: jax.Array, position: jax.Array) -> jax.Array:
+        if not randomised:
+            return entry(ledger, U(policy_at) + state)
+        word = streams.word(position + origins.actions)
+        return state * U(actions) + threshold_draw(ledger, U(policy_at) + state * U(actions - 1), word, actions)
+
+    def spent(walker: _Walker) -> jax.Array:
+        return entry(walker.ledger, (walker.pair if walker.last is None else walker.last) & U(padded - 1)) == 0
+
+    def going(walker: _Walker) -> jax.Array:
+        return (walker.position != end) & ~spent(walker)
+
+    def step(walker: _Walker) -> _Walker:
+        one = going(walker).astype(U) if lockstep else U(1)
+        pair, word = walker.pair & U(padded - 1), streams.word(walker.position)
+        state = alias_draw(world.table, pair, word, bits)
+        ledger = increment(walker.ledger, (pair,), one * U(2**64 - 1))
+        if outcomes:
+            first = U(padded << bits) + pair * U(outcomes - 1)
+            outcome = threshold_draw(world.table, first, word * _COIN, outcomes)
+            ledger = increment(ledger, (U(tallies_at) + pair * U(outcomes) + outcome,), one)
+        position = walker.position + one * streams.STRIDE
+        return _Walker(
+            position,
+            jnp.where(one == 1, choose(ledger, state, position), pair),
+            None if walker.last is None else jnp.where(one == 1, pair, walker.last),
+            ledger,
+            increment(walker.moves, (pair * U(states) + state,), one),
+        )
+
+    position = streams.advance(origins.moves, counts.time)
+    end = streams.advance(position, steps)
+    quotas = jnp.asarray(plan.quotas)
+    ledger = jnp.concatenate([jnp.pad(quotas.ravel().astype(U), (0, policy_at - pairs)), policy])
+    pair = choose(ledger, counts.state.astype(U), position)
+    walker = _Walker(position, pair, pair if stops_after else None, ledger, counts.transitions.ravel())
+    walker = lax.while_loop((lambda w: any_lane(going(w))) if lockstep else going, step, walker)
+
+    ledger = walker.ledger.astype(jnp.int64)
+    left = ledger[:pairs].reshape(quotas.shape)
+    played = quotas - left
+    taken = played.sum()
+    tallies = counts.reward_tallies + ledger[tallies_at : tallies_at + pairs * outcomes].reshape(*left.shape, outcomes)
+    if outcomes:
+        sums = (tallies * spec.reward_values).sum(-1)
+    else:
+        sums = counts.reward_sums + played * world.mdp.rewards
+    if spec.reward_model == "gaussian":  # a sum of Gaussians is drawn in one go
+        noise = stream_normal(streams.word(streams.advance(origins.noise, counts.time)), left.shape)
+        sums += jnp.sqrt(played * noise_variance(world.mdp)) * noise
+    counts = Counts(
+        visits=counts.visits + played,
+        transitions=walker.moves.reshape(counts.transitions.shape),
+        reward_sums=sums,
+        reward_tallies=tallies,
+        time=counts.time + taken,
+        state=(walker.pair // U(actions)).astype(jnp.int64),
+    )
+    return counts, plan.replace(quotas=left, steps=plan.steps - taken), spent(walker) | (plan.steps == taken)
