@@ -30,7 +30,10 @@ class Learner(struct.PyTreeNode):
         for field in dataclasses.fields(self):
             if "above" in field.metadata:
                 value, limits = getattr(self, field.name), field.metadata
-                yield field, (value > limits["above"]) & (value >= limits["least"]) & (value < limits["below"])
+                yield (
+                    field,
+                    (value > limits["above"]) & (value >= limits["least"]) & (value < limits["below"]),
+                )
 
     def check(self) -> None:
         """Raise if a setting is out of range."""

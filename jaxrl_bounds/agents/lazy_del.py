@@ -72,7 +72,9 @@ class DEL(Episodic):
             return jnp.where(is_best, 0.0, jnp.fmin(rates * level, (visits * is_best).sum(-1, keepdims=True)))
 
         targets = when(covered, directed, jnp.zeros_like(visits))
-        best, status = when(~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.status))
+        best, status = when(
+            ~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.status)
+        )
         targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
         goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))
         # A solve costs about as much as S^2 A steps, so waiting that long bounds the time spent on solving.

@@ -52,7 +52,9 @@ class PublishedDEL(Stepwise):
         state_visits = visits.sum(-1) + (jnp.arange(spec.states) == state)
         enough = jnp.log(jnp.maximum(state_visits, 1))[:, None] ** 2
         trusted = spec.mask & (visits >= jnp.minimum(enough, visits.max(-1, keepdims=True)))
-        (_, bias, trusted_gaps), choice = policy_iteration(model.transitions, model.rewards, trusted, self.max_iterations)
+        (_, bias, trusted_gaps), choice = policy_iteration(
+            model.transitions, model.rewards, trusted, self.max_iterations
+        )
         optimal = trusted_gaps == 0
 
         log_time = jnp.log(counts.time + 1.0)

@@ -26,6 +26,7 @@ class Bound(struct.PyTreeNode):
     upper: Float[Array, "*batch"]
     simplified: Float[Array, "*batch"]  # K_un = sum of 2 (H + 1)^2 / gap, for rewards in [0, 1]
     closed_form: Float[Array, "*batch"]  # 2 (H + 1)^2 S A / least gap
+    gaps: Float[Array, "*batch S A"]  # as in `solve`
     status: Int[Array, "*batch"]
 
 
@@ -60,7 +61,16 @@ def _lower_bound(mdp: MDP, max_iterations: jax.Array) -> Bound:
         flag(~covers_all_states(mdp, gaps), Status.UNVISITED_STATES),
         flag(~(width <= _WIDEST_BRACKET * value), Status.ILL_CONDITIONED),
     )
-    return Bound(value, rates, value - width - rounding, value + rounding, crude.sum(), crude.max() * gaps.size, status)
+    return Bound(
+        value,
+        rates,
+        value - width - rounding,
+        value + rounding,
+        crude.sum(),
+        crude.max() * gaps.size,
+        gaps,
+        status,
+    )
 
 
 def lower_bound(mdp: MDP, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True) -> Bound:

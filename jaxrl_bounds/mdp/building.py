@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxrl_bounds.mdp import validation
 from jaxrl_bounds.mdp.description import Description
-from jaxrl_bounds.mdp.model import MDP, REWARD_MODELS, finite_means
+from jaxrl_bounds.mdp.model import MDP, finite_means
+from jaxrl_bounds.numerics.kernels import aligned_zeros
 from jaxrl_bounds.numerics.precision import is_traced
 from jaxrl_bounds.numerics.status import InputError
 
@@ -34,7 +35,10 @@ def _floats(xp: Any, name: str, value: Any, shape: tuple[int, ...] | None = None
 def default_range(xp: Any, low: Any, high: Any, are_outcomes: Any) -> Any:
     """[0, 1] if the numbers fit in it; else their extremes if they are outcomes, not means; else NaN."""
     fit = (low >= 0) & (high <= 1 + 1e-12)
-    ends = xp.where(fit, 0.0, xp.where(are_outcomes, low, np.nan)), xp.where(fit, 1.0, xp.where(are_outcomes, high, np.nan))
+    ends = (
+        xp.where(fit, 0.0, xp.where(are_outcomes, low, np.nan)),
+        xp.where(fit, 1.0, xp.where(are_outcomes, high, np.nan)),
+    )
     return xp.stack(ends, -1)
 
 
@@ -43,7 +47,10 @@ def _pair_rewards(xp: Any, rewards: Any, transitions: Any) -> tuple[Any, Any, An
     pairs = transitions.shape[:-1]
     if rewards.shape == transitions.shape:
         possible = transitions > 0
-        least, most = xp.where(possible, rewards, np.inf).min(-1), xp.where(possible, rewards, -np.inf).max(-1)
+        least, most = (
+            xp.where(possible, rewards, np.inf).min(-1),
+            xp.where(possible, rewards, -np.inf).max(-1),
+        )
         mean = (transitions * xp.where(possible, rewards, 0)).sum(-1) / xp.maximum(transitions.sum(-1), 1e-300)
         # Averaging equal numbers must not move them, or it would break ties and leave the range.
         return mean + _constant(xp, xp.where(least == most, least - mean, 0), mean), least, most
@@ -84,9 +91,9 @@ def _finite_law(xp: Any, values: Any, probabilities: Any, stated: Any, pairs: tu
     return xp.concatenate([values, stated], -1), xp.concatenate([probabilities, xp.zeros((*pairs, 2))], -1)
 
 
-def _rescaled(xp: Any, rows: Any) -> Any:
-    sums = rows.sum(-1, keepdims=True)
-    return rows / xp.where(sums > 0, sums, 1)
+def _rescaled(xp: Any, rows: Any, **options: Any) -> Any:
+    sums = validation.row_sums(xp, rows)[..., None]
+    return xp.divide(rows, xp.where(sums > 0, sums, 1), **options)
 
 
 def build(
@@ -104,11 +111,18 @@ def build(
     description: Description,
 ) -> MDP:
     """The work of `MDP.from_arrays`. With `description.costs`, the rewards, range and values are costs."""
-    given = (transitions, rewards, mask, start, reward_range, reward_variance, reward_values, reward_probabilities)
+    given = (
+        transitions,
+        rewards,
+        mask,
+        start,
+        reward_range,
+        reward_variance,
+        reward_values,
+        reward_probabilities,
+    )
     xp: Any = jnp if is_traced(given) else np
     finite = reward_model == "finite"
-    if reward_model not in REWARD_MODELS:
-        raise InputError(f"unknown reward model {reward_model!r}: choose from {', '.join(REWARD_MODELS)}")
     if reward_variance is not None and reward_model != "gaussian":
         raise InputError('a reward variance needs reward_model="gaussian" (--reward-model gaussian)')
     if finite != (rewards is None) or (not finite and reward_values is not None):
@@ -126,14 +140,21 @@ def build(
     with np.errstate(invalid="ignore", over="ignore"):
         mask = _floats(xp, "mask", True if mask is None else mask, pairs) != 0
         if finite:
-            reward_values, reward_probabilities = _finite_law(xp, reward_values, reward_probabilities, reward_range, pairs)
-            reward_probabilities = xp.where(mask[..., None], reward_probabilities, xp.arange(reward_values.shape[-1]) == 0)
+            reward_values, reward_probabilities = _finite_law(
+                xp, reward_values, reward_probabilities, reward_range, pairs
+            )
+            reward_probabilities = xp.where(
+                mask[..., None], reward_probabilities, xp.arange(reward_values.shape[-1]) == 0
+            )
             means = finite_means(reward_values, _rescaled(xp, reward_probabilities))
             default = xp.stack([reward_values.min(-1), reward_values.max(-1)], -1)
         else:
             means, least, most = _pair_rewards(xp, _floats(xp, "rewards", rewards), transitions)
             mask &= sign * means != -np.inf
-            low, high = xp.where(mask, least, np.inf).min((-2, -1)), xp.where(mask, most, -np.inf).max((-2, -1))
+            low, high = (
+                xp.where(mask, least, np.inf).min((-2, -1)),
+                xp.where(mask, most, -np.inf).max((-2, -1)),
+            )
             vary = (mask & (least < most)).any((-2, -1))
             default = default_range(xp, low, high, vary)
             if xp is np and vary.any():
@@ -148,7 +169,8 @@ def build(
             mask=mask,
             start=_start_law(xp, start, pairs[:-1]),
             reward_range=(0.0 - reward_range[..., ::-1]) if description.costs else reward_range + 0.0,
-            reward_variance=_floats(xp, "reward_variance", 1 if reward_variance is None else reward_variance, batch) + 0.0,
+            reward_variance=_floats(xp, "reward_variance", 1 if reward_variance is None else reward_variance, batch)
+            + 0.0,
             reward_values=sign * reward_values + 0.0 if finite else None,
             reward_probabilities=reward_probabilities,
             reward_model=reward_model,
@@ -158,4 +180,6 @@ def build(
         return mdp  # checked and rescaled when it is used
     mdp.validate()
     laws = ("transitions", "start", "reward_probabilities") if finite else ("transitions", "start")
-    return mdp.replace(**{name: _rescaled(np, getattr(mdp, name)) for name in laws})
+    return mdp.replace(
+        **{name: _rescaled(np, rows, out=aligned_zeros(rows.shape)) for name in laws for rows in [getattr(mdp, name)]}
+    )

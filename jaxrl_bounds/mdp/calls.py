@@ -11,12 +11,19 @@ from jax import lax
 
 from jaxrl_bounds.mdp import validation
 from jaxrl_bounds.mdp.description import Description
-from jaxrl_bounds.mdp.model import MDP, finite_means
+from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.numerics.derivatives import on_simplex
-from jaxrl_bounds.numerics.kernels import compile_whole
+from jaxrl_bounds.numerics.kernels import aligned_zeros, compile_whole
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
-from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag, raise_on_failure, void_on_failure
+from jaxrl_bounds.numerics.status import (
+    InputError,
+    Status,
+    first_failure,
+    flag,
+    raise_on_failure,
+    void_on_failure,
+)
 from jaxrl_bounds.numerics.workers import run_chunks
 
 T = TypeVar("T")
@@ -37,21 +44,25 @@ def bare(mdp: MDP) -> MDP:
     return mdp
 
 
+def _rescaled(rows: jax.Array) -> jax.Array:
+    """Rows that sum to 1. A loop of at most one turn works in place, and is skipped when they already do."""
+    sums = validation.row_sums(jnp, rows)
+    inexact = (jnp.abs(sums - 1) > 1e-14).any()
+    return lax.while_loop(lambda c: c[1], lambda c: (c[0] / sums[..., None], ~c[1]), (rows, inexact))[0]
+
+
 def prepared(mdp: MDP) -> tuple[MDP, jax.Array]:
     """One model with exact row sums and gradients along the simplex, and whether it is valid."""
 
-    def law(rows: Any, needed: Any) -> jax.Array:
-        sums = lax.stop_gradient(rows.sum(-1, keepdims=True))
-        return on_simplex(jnp.where(needed, rows * (1 / sums), jnp.arange(rows.shape[-1]) == 0))
+    def cleaned(rows: jax.Array, needed: Any) -> jax.Array:
+        return jnp.where(needed, jnp.where(rows < 0, jnp.nan, rows), jnp.arange(rows.shape[-1]) == 0)
 
-    status = flag(~validation.is_valid(mdp), Status.INVALID_MODEL)
-    pairs = mdp.mask[..., None]
-    changes = {"transitions": law(mdp.transitions, pairs), "start": law(mdp.start, True), "rewards": mdp.rewards}
-    if mdp.reward_model == "finite":
-        changes["reward_probabilities"] = law(mdp.reward_probabilities, pairs)
-        changes["rewards"] = finite_means(mdp.reward_values, changes["reward_probabilities"])
-    changes["rewards"] = jnp.where(mdp.mask, changes["rewards"], 0.0)
-    return dataclasses.replace(mdp, **changes), status
+    laws = {"transitions": cleaned(mdp.transitions, mdp.mask[..., None]), "start": cleaned(mdp.start, True)}
+    if mdp.reward_probabilities is not None:
+        laws["reward_probabilities"] = cleaned(mdp.reward_probabilities, mdp.mask[..., None])
+    status = flag(~validation.is_valid(mdp.replace(**laws)), Status.INVALID_MODEL)
+    mdp = mdp.replace(**{name: on_simplex(_rescaled, rows) for name, rows in laws.items()})
+    return dataclasses.replace(mdp, rewards=jnp.where(mdp.mask, mdp.rewards, 0.0)), status
 
 
 def _checked(core: Callable[..., T], mdp: MDP, args: tuple[Any, ...]) -> T:
@@ -85,13 +96,18 @@ def _chunk(core: Callable[..., T], batch: MDP, count: jax.Array, args: tuple[Any
 def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
     """Run a checked `core` over a concrete batch on all cores, in chunks whose shape depends on the sizes alone."""
     (instances,), entries = batch.batch_shape, batch.states**2 * batch.actions
-    size = max(1, min(1024, 2**19 // entries) if on_cpu() else min(instances, 2**25 // entries))
+    size = max(1, min(512, 2**21 // entries) if on_cpu() else min(instances, 2**25 // entries))
     program, parts = compile_whole(_chunk, core), {}
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        whole = aligned_zeros((size, *array.shape[1:]), array.dtype)
+        whole[: len(array)] = array
+        return whole
 
     def work(start: int, stop: int) -> None:
         chunk = batch.instance(slice(start, stop))
         if stop - start < size:
-            chunk = jax.tree.map(lambda x: np.resize(x, (size, *x.shape[1:])), chunk)
+            chunk = jax.tree.map(padded, chunk)
         parts[start] = jax.tree.map(lambda x: np.asarray(x)[: stop - start], program(chunk, stop - start, args))
 
     run_chunks(work, instances, least=size, most=size)

@@ -15,8 +15,6 @@ from jaxrl_bounds.mdp.description import Description
 from jaxrl_bounds.numerics.precision import is_traced
 from jaxrl_bounds.numerics.status import InputError
 
-REWARD_MODELS = ("bernoulli", "gaussian", "finite", "known")
-
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +81,7 @@ class MDP:
     @classmethod
     def stack(cls, models: Sequence["MDP"]) -> "MDP":
         """A batch of models with the same sizes and reward model. It keeps the first one's labels."""
-        if len({(mdp.mask.shape, mdp.reward_model, np.shape(mdp.reward_values)) for mdp in models}) != 1:
+        if len({(mdp.reward_model, *map(np.shape, jax.tree.leaves(mdp))) for mdp in models}) != 1:
             raise InputError("stack needs one or more models with the same sizes and reward model")
         alike = [mdp.replace(description=models[0].description) for mdp in models]
         xp: Any = jnp if is_traced(alike) else np
@@ -142,9 +140,7 @@ class MDP:
         )
 
     @classmethod
-    def from_costs(
-        cls, transitions: Any, costs: Any = None, reward_model: str = "bernoulli", **options: Any
-    ) -> "MDP":
+    def from_costs(cls, transitions: Any, costs: Any = None, reward_model: str = "bernoulli", **options: Any) -> "MDP":
         """As `from_arrays`, with costs to minimise. The model's rewards are the costs negated.
 
         `reward_range` and `reward_values` are given in costs too, and a cost of +inf marks an unavailable

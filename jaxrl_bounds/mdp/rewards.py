@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.numerics import elementary
-from jaxrl_bounds.numerics.lifts import Cost, Rows, lift_lagrangian
+from jaxrl_bounds.numerics.lifts import ABOVE_MINUS_ONE, Cost, Rows, lift_lagrangian
 from jaxrl_bounds.numerics.roots import falling_root
 from jaxrl_bounds.numerics.status import Status, flag
 
@@ -89,7 +89,7 @@ class Bernoulli(struct.PyTreeNode):
         def term(distance: Pairs, change: Pairs) -> Pairs:
             # At an end of the range this term vanishes, and so does its (infinite) derivative.
             inside = distance > 1e-100
-            ratio = jnp.maximum(change / jnp.where(inside, distance, 1.0), -1 + 2.0**-53)
+            ratio = jnp.maximum(change / jnp.where(inside, distance, 1.0), ABOVE_MINUS_ONE)
             return jnp.where(inside, -distance * elementary.log1p(ratio), 0.0)
 
         width = self.below + self.above
@@ -116,17 +116,18 @@ class Finite(struct.PyTreeNode):
         rows = self._rows()
 
         def moments(lift: Pairs) -> tuple[Pairs, Pairs, Pairs]:
-            distance = rows.depths + (lift - rows.room)[..., None]
-            inverse = 1 / (1 + rows.tilts(price, lift))
-            second = rows.probabilities * inverse**2
-            bend = (rows.probabilities * distance**2 * inverse).sum(-1)
-            return price * bend - lift, second.sum(-1), (second * distance**2).sum(-1)
+            squares, inverse = rows.distances(lift) ** 2, 1 / (1 + rows.tilts(price, lift))
+            return (
+                price * rows.mean(squares * inverse) - lift,
+                rows.mean(inverse**2),
+                rows.mean(squares * inverse**2),
+            )
 
         def excess(lift: Pairs) -> tuple[Pairs, Pairs, bool]:
             value, slope, _ = moments(lift)
             return value * (1 + price * value), -slope, True  # Newton's step for the reciprocal of the mass
 
-        top = jnp.where(rows.depths > 0, 0.0, rows.probabilities).sum(-1)
+        top = rows.top()
         least = jnp.maximum(rows.room - (1 - top) / price, 0)
         at_edge = (rows.room <= 0) | (price <= 0) | (moments(least)[0] <= 0)
         lift, _ = falling_root(excess, least, least, rows.room, at_edge)

@@ -12,6 +12,7 @@ from jaxrl_bounds.numerics.status import InputError
 if TYPE_CHECKING:
     from jaxrl_bounds.mdp.model import MDP
 
+REWARD_MODELS = ("bernoulli", "gaussian", "finite", "known")
 MAX_STATES = 2_000
 MAX_ACTIONS = 10_000
 MAX_ENTRIES = 2**25  # S * A * S of one model
@@ -39,6 +40,10 @@ def check_size(states: int, actions: int) -> None:
 
 def check_shapes(mdp: "MDP") -> None:
     """Raise unless the fields' shapes fit each other."""
+    if mdp.reward_model not in REWARD_MODELS:
+        raise InputError(f"unknown reward model {mdp.reward_model!r}: choose from {', '.join(REWARD_MODELS)}")
+    if (mdp.reward_model == "finite") != (mdp.reward_values is not None):
+        raise InputError('reward_values and reward_probabilities go with reward_model="finite", and only with it')
     pairs, batch = mdp.mask.shape, mdp.batch_shape
     expected = {
         "transitions": (*pairs, mdp.states),
@@ -47,7 +52,7 @@ def check_shapes(mdp: "MDP") -> None:
         "reward_range": (*batch, 2),
         "reward_variance": batch,
     }
-    if mdp.reward_model == "finite":
+    if mdp.reward_values is not None:
         support = np.shape(mdp.reward_values)[-1:]
         expected |= {"reward_values": (*batch, *support), "reward_probabilities": (*pairs, *support)}
     for name, shape in expected.items():
@@ -58,10 +63,16 @@ def check_shapes(mdp: "MDP") -> None:
             raise InputError(f"there are {len(labels)} labels for {count} states or actions")
 
 
+def row_sums(xp: Any, rows: Any) -> Any:
+    """Sums along the last axis, as the faster matrix product."""
+    return (rows.reshape(-1, rows.shape[-1]) @ xp.ones(rows.shape[-1])).reshape(rows.shape[:-1])
+
+
 def _law_rules(xp: Any, name: str, rows: Any, needed: Any, advice: str = "") -> Iterator[Rule]:
-    least, sums = rows.min(-1), rows.sum(-1)
+    if xp is np:  # in a trace, `prepared` has already turned negative numbers into NaN
+        yield Rule(needed & (rows < 0).any(-1), lambda i: f"{name} include the negative number {rows[i].min():g}")
+    sums = row_sums(xp, rows)
     yield Rule(needed & ~xp.isfinite(sums), lambda i: f"{name} are not all finite")
-    yield Rule(needed & (least < 0), lambda i: f"{name} include the negative number {least[i]:g}")
     # Enough for float32, and for six decimals.
     tolerance = 1e-6 + 5e-7 * rows.shape[-1]
     yield Rule(needed & (abs(sums - 1) > tolerance), lambda i: f"{name} sum to {sums[i]:.7g}, not 1{advice}")
@@ -80,7 +91,7 @@ def _rules(xp: Any, mdp: "MDP") -> Iterator[Rule]:
     advice = ": correct them, or rescale with normalise=True (--normalise)"
     yield from _law_rules(xp, "the transition probabilities", mdp.transitions, mask, advice)
     yield from _law_rules(xp, "the start probabilities", mdp.start, True)
-    if mdp.reward_model == "finite":
+    if mdp.reward_values is not None:
         yield from _law_rules(xp, f"the {word} probabilities", mdp.reward_probabilities, mask)
     yield Rule(
         mask & ~(abs(rewards) <= MAX_REWARD),
@@ -128,5 +139,5 @@ def place(mdp: "MDP", index: tuple[int, ...]) -> str:
 
 
 def is_valid(mdp: "MDP") -> jax.Array:
-    """Whether one model keeps every rule."""
+    """Whether one model keeps every rule, given that its negative probabilities have been made NaN."""
     return ~jnp.stack([rule.broken.any() for rule in _rules(jnp, mdp)]).any()

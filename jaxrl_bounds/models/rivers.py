@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxrl_bounds.mdp import MDP, Description
+from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.validation import check_size
 from jaxrl_bounds.numerics.status import InputError
 
@@ -16,7 +16,7 @@ _VARIANTS = {
 
 
 def riverswim(states: int = 6, variant: str = "osband") -> MDP:
-    """Swim left for a small sure reward, or right, against the current, for a large one.
+    """Swim left (action 0) for a small sure reward, or right (1), against the current, for a large one.
 
     The variants are "osband", "bourel" (a small reward of 0.05), "strehl-littman" (rewards divided by
     10,000; it starts in state 1 or 2) and "maillard".
@@ -35,8 +35,7 @@ def riverswim(states: int = 6, variant: str = "osband") -> MDP:
     rewards = np.zeros((states, 2))
     rewards[0, 0], rewards[-1, 1] = small, large
     starts = np.isin(here, (1, 2) if variant == "strehl-littman" else 0)
-    labels = Description(actions=("left", "right"))
-    return MDP.from_arrays(transitions, rewards, start=starts / starts.sum(), description=labels)
+    return MDP.from_arrays(transitions, rewards, start=starts / starts.sum())
 
 
 def ergodic_riverswim(states: int = 6, mixing: float = 1e-3, variant: str = "bourel") -> MDP:

@@ -56,7 +56,7 @@ def tail_thresholds(probabilities: jax.Array) -> jax.Array:
     return (chances * 2.0**63).astype(jnp.uint64)
 
 
-def threshold_draw(table: jax.Array, first: jax.Array, word: jax.Array, outcomes: int) -> jax.Array:
-    """An outcome of the row of `tail_thresholds` that starts at `first` in a flat table."""
+def thresholds_passed(table: jax.Array, first: jax.Array, word: jax.Array, outcomes: int) -> jax.Array:
+    """1 for each outcome that a draw passes, in the row of `tail_thresholds` at `first`. The sum is the draw."""
     thresholds = lax.dynamic_slice_in_dim(table, first, outcomes - 1)
-    return (word >> np.uint64(1) < thresholds).sum(dtype=jnp.uint64)
+    return (word >> np.uint64(1) < thresholds).astype(jnp.uint64)

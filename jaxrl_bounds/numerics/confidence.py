@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl_bounds.numerics import elementary
+from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.lifts import Rows
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.roots import falling_root
@@ -27,26 +28,29 @@ def max_l1(weights: jax.Array, values: jax.Array, radius: jax.Array, totals: jax
     scale, floor = 1 / jnp.asarray(totals, jnp.float64), values.min()
 
     def descend(carry: Carry) -> Carry:
-        remaining, level, below, mean = carry
-        best = jnp.argmax(remaining)
-        remaining = jnp.where(jnp.arange(values.size) == best, floor, remaining)
+        """`below` is the mass not yet placed. It all drops from this outcome's value to the next one's."""
+        remaining, best, below, mean = carry
+        level = entry(remaining, best)
         column = lax.dynamic_index_in_dim(weights, best, -1, keepdims=False, allow_negative_indices=False)
-        below = jnp.maximum(below - column.astype(jnp.float64) * scale, 0)
-        lower = remaining.max()
-        return remaining, lower, below, mean - below * (level - lower)
+        below = below - column.astype(jnp.float64) * scale
+        below = jnp.where(below > 0, below, 0.0)
+        remaining = lax.dynamic_update_index_in_dim(remaining, floor, best, 0, allow_negative_indices=False)
+        best = jnp.argmax(remaining)
+        return remaining, best, below, mean - below * (level - entry(remaining, best))
 
     def mass_remains(carry: Carry) -> jax.Array:
-        return (carry[1] > floor) & (carry[2].max() > 0)
+        return (entry(carry[0], carry[1]) > floor) & (carry[2].sum() > 0)
 
-    below = jnp.broadcast_to(1 - jnp.asarray(radius, jnp.float64) / 2, weights.shape[:-1])
-    start = (values, values.max(), below, jnp.full_like(below, values.max()))
+    below = jnp.broadcast_to(jnp.maximum(1 - jnp.asarray(radius, jnp.float64) / 2, 0), weights.shape[:-1])
+    best = jnp.argmax(values)
+    start: Carry = (values, best, below, jnp.full_like(below, entry(values, best)))
     return lax.while_loop(mass_remains, descend, start)[3]
 
 
 @float64_call
 @jax.jit
 def max_kl(probabilities: jax.Array, values: jax.Array, radius: jax.Array) -> jax.Array:
-    """max q.values over laws q with KL(p || q) <= radius, along the last axis.
+    """max q.values over laws q with KL(p || q) <= radius, along the last axis; `values` is one vector.
 
     The dual is the least of nu - exp(sum_i p_i log(nu - v_i) - radius) over nu >= max v. Every nu gives an
     upper bound, so the result errs only on the side of optimism (Filippi, Cappe and Garivier 2010).
@@ -58,19 +62,19 @@ def max_kl(probabilities: jax.Array, values: jax.Array, radius: jax.Array) -> ja
     rows = Rows.of(probabilities, values)
     price = _radius_price(*lax.stop_gradient((rows, radius)))
     depth = jnp.maximum(jnp.expm1(_mean_log(rows, price) - radius) / price, 0)
-    return values.max(-1) - jnp.where(radius > 0, depth, rows.room)
+    return values.max() - jnp.where(radius > 0, depth, rows.room)
 
 
 def _mean_log(rows: Rows, price: jax.Array) -> jax.Array:
-    return (rows.probabilities * elementary.log1p(price[..., None] * rows.depths)).sum(-1)
+    return rows.mean(elementary.log1p(price * rows.by_outcome(rows.depths)))
 
 
 def _radius_price(rows: Rows, radius: jax.Array) -> jax.Array:
     """The price at which the tilt with nu = max v + 1 / price spends the whole radius."""
 
     def unspent(price: jax.Array) -> tuple[jax.Array, jax.Array, bool]:
-        inverse = 1 / (1 + price[..., None] * rows.depths)
-        first, second = (rows.probabilities * inverse).sum(-1), (rows.probabilities * inverse**2).sum(-1)
+        inverse = 1 / (1 + price * rows.by_outcome(rows.depths))
+        first, second = rows.mean(inverse), rows.mean(inverse**2)
         return radius - _mean_log(rows, price) - elementary.log(first), (first - second / first) / price, True
 
     fixed = (rows.room <= 0) | (radius <= 0)

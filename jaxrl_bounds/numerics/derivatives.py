@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_TWICE = "a derivative: it gives first derivatives only"
+
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def no_derivative(inputs: Any, of: str) -> Any:
@@ -33,7 +35,7 @@ def implicit(solver: Callable[[Any], Any], tangent: Callable[[Any, Any, Any], An
 
     @solve.defjvp
     def differentiate(primals: Any, tangents: Any) -> Any:
-        result = solver(no_derivative(*primals, "a derivative (only first derivatives are given)"))
+        result = solver(no_derivative(primals[0], _TWICE))
         return result, (tangent(*primals, *tangents, result), jax.tree.map(_zero_tangent, result[1]))
 
     return solve
@@ -45,18 +47,18 @@ def _zero_tangent(value: jax.Array) -> Any:
     return np.zeros(value.shape, jax.dtypes.float0)
 
 
-@jax.custom_jvp
-def on_simplex(rows: jax.Array) -> jax.Array:
-    """The identity, with derivatives projected onto each row's face of the simplex.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def on_simplex(rescale: Callable[[jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
+    """`rescale(rows)`, which only mends rounding, with derivatives projected onto each row's face of the simplex.
 
     A gradient is then zero at zero probabilities, and sums to zero over each row.
     """
-    return rows
+    return rescale(rows)
 
 
 @on_simplex.defjvp
-def _project(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _project(rescale: Any, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     (rows,), (change,) = primals, tangents
     support = (rows > 0).astype(rows.dtype)
     mean = (support * change).sum(-1, keepdims=True) / jnp.maximum(support.sum(-1, keepdims=True), 1)
-    return rows, support * (change - mean)
+    return rescale(no_derivative(rows, _TWICE)), support * (change - mean)

@@ -13,9 +13,12 @@ def entry(array: jax.Array, index: jax.Array) -> jax.Array:
 
 
 def increment(array: jax.Array, index: tuple[Any, ...], amount: Any) -> jax.Array:
-    """`array.at[index].add(amount)`, for one non-negative scalar on each axis."""
+    """`array.at[index].add(amount)`, for one non-negative scalar on each axis.
+
+    A vector of amounts goes to consecutive entries of a flat array.
+    """
     corner = [jnp.asarray(i).astype(jnp.uint64) for i in index]
-    old = lax.dynamic_slice(array, corner, (1,) * array.ndim, allow_negative_indices=False)
+    old = lax.dynamic_slice(array, corner, jnp.shape(amount) or (1,) * array.ndim, allow_negative_indices=False)
     new = old + jnp.asarray(amount).astype(array.dtype)
     return lax.dynamic_update_slice(array, new, corner, allow_negative_indices=False)
 

@@ -7,11 +7,13 @@ hint only if all its primitives are known to work; any other program compiles in
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
@@ -67,3 +69,11 @@ def compile_whole(function: Callable[..., Any], *static: Any) -> Callable[..., A
     # Library fusions cannot be called from inside the one function.
     compiled = jax.jit(hinted, compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""})
     return lambda *args: compiled(*args)[0]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros on a 64-byte boundary. A compiled program reads such an array in place, and copies any other."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    first = -spare.ctypes.data % 64
+    return spare[first : first + size].view(dtype).reshape(shape)

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from jaxrl_bounds.numerics import elementary
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.roots import falling_root
 
-_TINY = 1e-100
+ABOVE_MINUS_ONE = -1 + 2.0**-53
 Response = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
@@ -30,62 +31,79 @@ class Cost(NamedTuple):
     shortfall: jax.Array  # by how much that law misses the lift
 
 
-class Rows(NamedTuple):
-    """Laws along the last axis, over outcomes that lie `depths` below the greatest value."""
+def weighted_sum(weights: jax.Array, terms: jax.Array) -> jax.Array:
+    """The sum over the first axis, as a matrix product: on the CPU, several times faster than a reduction."""
+    return (weights.astype(terms.dtype) @ terms.reshape(len(terms), -1)).reshape(terms.shape[1:])
 
-    probabilities: jax.Array
-    depths: jax.Array
-    room: jax.Array  # the mean depth: the greatest possible lift
+
+class Rows(NamedTuple):
+    """Many laws on the same outcomes. The outcomes' axis comes first, so that arithmetic runs along the laws."""
+
+    probabilities: Float[Array, "K *rows"]
+    depths: Float[Array, " K"]  # how far each outcome lies below the greatest value
+    room: Float[Array, "*rows"]  # the mean depth: the greatest possible lift
 
     @classmethod
-    def of(cls, probabilities: jax.Array, values: jax.Array) -> "Rows":
-        """Laws over outcomes with these values."""
-        depths = values.max(-1, keepdims=True) - values
-        depths = jnp.broadcast_to(depths, probabilities.shape)
-        return cls(probabilities, depths, (probabilities * depths).sum(-1))
+    def of(cls, probabilities: Float[Array, "*rows K"], values: Float[Array, " K"]) -> "Rows":
+        """Laws along the last axis, over outcomes with these values."""
+        probabilities, depths = jnp.moveaxis(probabilities, -1, 0), values.max() - values
+        return cls(probabilities, depths, weighted_sum(depths, probabilities))
+
+    def by_outcome(self, vector: jax.Array) -> jax.Array:
+        """A vector over the outcomes, shaped to broadcast over the laws."""
+        return vector.reshape(-1, *[1] * self.room.ndim)
+
+    def mean(self, terms: jax.Array) -> jax.Array:
+        """Each law's mean of a function of the outcome."""
+        return weighted_sum(jnp.ones_like(self.depths), self.probabilities * terms)
+
+    def top(self) -> jax.Array:
+        """The mass on the greatest value."""
+        return weighted_sum(self.depths == 0, self.probabilities)
 
     def variance(self) -> jax.Array:
         """The variance of the value."""
-        return (self.probabilities * (self.depths - self.room[..., None]) ** 2).sum(-1)
+        return self.mean(self.distances(0.0) ** 2)
+
+    def distances(self, lift: jax.Array | float) -> jax.Array:
+        """m - v_i, where m is the lifted mean."""
+        return self.by_outcome(self.depths) + (lift - self.room)
 
     def tilts(self, price: jax.Array, lift: jax.Array) -> jax.Array:
         """price (m - v_i), kept above -1 against rounding."""
-        return jnp.maximum(price[..., None] * (self.depths + (lift - self.room)[..., None]), -1 + 2.0**-53)
+        tilts = price * self.distances(lift)
+        return jnp.where(tilts > ABOVE_MINUS_ONE, tilts, ABOVE_MINUS_ONE)
 
     def shortfall(self, price: jax.Array, lift: jax.Array, lift_slope: jax.Array) -> tuple[jax.Array, jax.Array]:
         """By how much the tilted law misses the lift, and the slope of that in the price."""
-        distance = self.depths + (lift - self.room)[..., None]
-        inverse = 1 / jnp.maximum(1 + price[..., None] * distance, _TINY)
-        weights = self.probabilities * self.depths * inverse
-        slopes = weights * inverse * (distance + (price * lift_slope)[..., None])
-        return lift - price * (weights * distance).sum(-1), lift_slope - slopes.sum(-1)
+        distances, inverse = self.distances(lift), 1 / (1 + self.tilts(price, lift))
+        gained = weighted_sum(self.depths, self.probabilities * inverse * distances)
+        slope = weighted_sum(self.depths, self.probabilities * inverse**2 * (distances + price * lift_slope))
+        return lift - price * gained, lift_slope - slope
 
-    def _top_masses(self, tilts: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The mass on the greatest value, and the mass that the tilt moves there."""
-        below = self.depths > 0
-        moved = jnp.where(below, self.probabilities * tilts / (1 + tilts), 0.0)
-        return jnp.where(below, 0.0, self.probabilities).sum(-1), moved.sum(-1)
+    def _moved(self, tilts: jax.Array) -> jax.Array:
+        """The mass that the tilt moves to the greatest value."""
+        return weighted_sum(self.depths > 0, self.probabilities * tilts / (1 + tilts))
 
     def cost(self, price: jax.Array, lift: jax.Array) -> Cost:
         """The cost of a lift, from below and from above."""
         tilts = self.tilts(price, lift)
-        rest = jnp.where(self.depths > 0, self.probabilities * elementary.log1p(tilts), 0.0).sum(-1)
-        top, moved = self._top_masses(tilts)
-        top_tilt = jnp.maximum(price * (lift - self.room), -1 + 2.0**-53)
-        gained = top * elementary.log1p(jnp.maximum(moved, 0) / jnp.maximum(top, _TINY))
+        rest = weighted_sum(self.depths > 0, self.probabilities * elementary.log1p(tilts))
+        top, moved = self.top(), self._moved(tilts)
+        top_tilt = jnp.maximum(price * (lift - self.room), ABOVE_MINUS_ONE)
+        gained = top * elementary.log1p(jnp.maximum(moved, 0) / jnp.maximum(top, 1e-300))
         return Cost(
             dual=rest + top * elementary.log1p(top_tilt),
             primal=rest - gained + jnp.maximum(-moved, 0),  # the last term pays for renormalising
             shortfall=jnp.maximum(self.shortfall(price, lift, jnp.zeros_like(price))[0], 0),
         )
 
-    def tilted(self, price: jax.Array, lift: jax.Array) -> jax.Array:
-        """The cheapest laws that achieve the lift."""
-        tilts = self.tilts(price, lift)
-        top, moved = self._top_masses(tilts)
-        shares = jnp.where(self.depths > 0, 0.0, jnp.where(top[..., None] > 0, self.probabilities, 1.0))
-        extra = jnp.maximum(moved, 0)[..., None] * shares / shares.sum(-1, keepdims=True)
-        return jnp.where(self.depths > 0, self.probabilities / (1 + tilts), self.probabilities + extra)
+    def tilted(self, price: jax.Array, lift: jax.Array) -> Float[Array, "*rows K"]:
+        """The cheapest laws that achieve the lift, along the last axis."""
+        tilts, below = self.tilts(price, lift), self.by_outcome(self.depths > 0)
+        shares = jnp.where(below, 0.0, jnp.where(self.top() > 0, self.probabilities, 1.0))
+        extra = jnp.maximum(self._moved(tilts), 0) * shares / shares.sum(0)
+        return jnp.moveaxis(jnp.where(below, self.probabilities / (1 + tilts), self.probabilities + extra), 0, -1)
 
 
 def lift_price(
@@ -110,9 +128,7 @@ def lift_price(
     return falling_root(excess, guess, jnp.zeros_like(guess), jnp.full_like(guess, jnp.inf), ~wanted)
 
 
-def lift_lagrangian(
-    probabilities: jax.Array, values: jax.Array, tilted: jax.Array, price: jax.Array
-) -> jax.Array:
+def lift_lagrangian(probabilities: jax.Array, values: jax.Array, tilted: jax.Array, price: jax.Array) -> jax.Array:
     """A function whose derivative in `probabilities` and `values` is that of the cost of a fixed lift."""
     frozen = jax.lax.stop_gradient(probabilities)
     log_ratio = jnp.log(jnp.where(frozen > 0, frozen / tilted, 1.0))
@@ -124,16 +140,17 @@ def lift_lagrangian(
 def kinf(probabilities: jax.Array, values: jax.Array, target: jax.Array) -> jax.Array:
     """The least KL(p || q) over laws q whose mean value exceeds `target`, along the last axis.
 
-    q may use every outcome, also those that p rules out. The result is 0 if the mean already reaches the
-    target, infinite if no value exceeds it, and NaN if the search fails.
+    `values` is one vector for all rows. q may use every outcome, also those that p rules out. The result is 0
+    if the mean already reaches the target, infinite if no value exceeds it, and NaN if the search fails.
 
     >>> round(float(kinf([0.5, 0.5], [0.0, 1.0], 0.75)), 4)
     0.1438
     """
     probabilities, values, target = (jnp.asarray(x, jnp.float64) for x in (probabilities, values, target))
+    probabilities = jnp.broadcast_to(probabilities, jnp.broadcast_shapes(probabilities.shape, (*target.shape, 1)))
     rows = Rows.of(*jax.lax.stop_gradient((probabilities, values)))
     lift = target - (probabilities * values).sum(-1)
-    slack = jax.lax.stop_gradient(values.max(-1) - target)
+    slack = jax.lax.stop_gradient(values.max() - target)
     fixed = jax.lax.stop_gradient(lift)
     wanted = (fixed > 0) & (slack > 0)
     price, found = lift_price(rows, fixed, jnp.where(wanted, fixed / (rows.variance() + fixed * slack), 0), wanted)

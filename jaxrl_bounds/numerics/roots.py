@@ -39,5 +39,6 @@ def falling_root(
     def unfinished(carry: Carry) -> jax.Array:
         return ~carry[3].all() & (carry[4] < max_iterations)
 
-    root, _, _, found, _ = lax.while_loop(unfinished, improve, (guess, low, high, settled, jnp.int32(0)))
+    start: Carry = (guess, low, high, settled, jnp.int32(0))
+    root, _, _, found, _ = lax.while_loop(unfinished, improve, start)
     return root, found

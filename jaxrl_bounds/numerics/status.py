@@ -55,8 +55,7 @@ _ADVICE = {
         "formula for K leaves out: K is not available for this model"
     ),
     Status.INVALID_PLAN: (
-        "the learner chose an unavailable action, a policy that is not a distribution, "
-        "or a quota or step limit below 1"
+        "the learner chose an unavailable action, a policy that is not a distribution, or a quota or step limit below 1"
     ),
 }
 

@@ -10,7 +10,7 @@ from jaxrl_bounds.numerics import elementary, streams
 from jaxrl_bounds.numerics.lanes import in_turn, when
 from jaxrl_bounds.numerics.precision import float64_call
 
-_BLOCK = 32  # draws that are retried together
+_BLOCK = 16  # draws that are retried together
 _MAX_ROUNDS = 64  # a round rejects under 5% of its draws
 
 

@@ -3,8 +3,8 @@
 from jaxrl_bounds.planning.average import Solution, solve
 from jaxrl_bounds.planning.chains import stationary_law
 from jaxrl_bounds.planning.discounted import DiscountedSolution, solve_discounted
-from jaxrl_bounds.planning.optimistic import extended_value_iteration
 from jaxrl_bounds.planning.howard import policy_iteration
+from jaxrl_bounds.planning.optimistic import extended_value_iteration
 from jaxrl_bounds.planning.travel import diameter
 
 __all__ = [

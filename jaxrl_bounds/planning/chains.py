@@ -59,7 +59,7 @@ def reduce_chain(transitions: Float[Array, "S S"]) -> Chain:
         return table, duration, left & ~here, leaving(table, left & ~here)
 
     left = jnp.ones(states.shape, bool)
-    start = (transitions, jnp.ones(states.shape), left, leaving(transitions, left))
+    start: Carry = (transitions, jnp.ones(states.shape), left, leaving(transitions, left))
     # Each turn removes a state. A NaN ends the loop.
     table, duration, is_root, _ = lax.while_loop(lambda c: (c[3] / c[1]).max() > 0, eliminate, start)
     return Chain(is_root, table, duration)
@@ -78,7 +78,7 @@ def _sum_series(transitions: jax.Array, rewards: jax.Array) -> tuple[jax.Array, 
     first = rewards - rewards[0]
     size = jnp.abs(first).max()
     rounding = 1e-16 * size
-    start = (first, rewards[0], first, size, 4 * size)
+    start: Carry = (first, rewards[0], first, size, 4 * size)
     _, gain, bias, size, _ = lax.while_loop(lambda c: (c[3] > rounding) & (c[3] < c[4]), add, start)
     return jnp.full_like(rewards, gain), bias, size <= rounding
 
@@ -103,7 +103,8 @@ def reachable(edges: Bool[Array, "S S"], sources: Bool[Array, " S"]) -> Bool[Arr
         reached = carry[0] | (edges & carry[0][:, None]).any(0)
         return reached, (reached != carry[0]).any() & ~reached.all()
 
-    return lax.while_loop(lambda carry: carry[1], spread, (sources, jnp.bool_(True)))[0]
+    start: Carry = (sources, jnp.bool_(True))
+    return lax.while_loop(lambda carry: carry[1], spread, start)[0]
 
 
 def strongly_connected(edges: Bool[Array, "S S"]) -> jax.Array:

@@ -10,12 +10,11 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxrl_bounds.numerics.derivatives import implicit
 from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.lanes import in_turn, when
-from jaxrl_bounds.numerics.status import Status, first_failure, flag
+from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
 from jaxrl_bounds.planning.chains import evaluate_chain, reduce_chain
 
 RESOLUTION = 1e-12  # values that differ by less than this share of their terms count as equal
 MAX_ITERATIONS = 100_000
-Carry = tuple[jax.Array, ...]
 
 
 class Problem(NamedTuple):
@@ -49,20 +48,32 @@ def expected(transitions: jax.Array, values: jax.Array) -> jax.Array:
     return (transitions.reshape(-1, values.size) @ values).reshape(transitions.shape[:-1])
 
 
+class _Sweep(NamedTuple):
+    values: jax.Array
+    totals: jax.Array
+    span: jax.Array  # of the last update
+    sweeps: jax.Array
+
+
+class _Round(NamedTuple):
+    values: Values
+    choice: Choice
+    stable: jax.Array
+    iterations: jax.Array
+
+
 def _first_policy(transitions: jax.Array, rewards: jax.Array, max_sweeps: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A few sweeps of value iteration, each far cheaper than the evaluation of a poor policy."""
 
-    def sweep(carry: Carry) -> Carry:
-        values, _, _, sweeps = carry
-        totals = rewards + expected(transitions, values)
-        change = totals.max(-1) - values
-        return values + 0.9 * (change - change[0]), totals, jnp.ptp(change), sweeps + 1
+    def sweep(last: _Sweep) -> _Sweep:
+        totals = rewards + expected(transitions, last.values)
+        change = totals.max(-1) - last.values
+        return _Sweep(last.values + 0.9 * (change - change[0]), totals, jnp.ptp(change), last.sweeps + 1)
 
     values = rewards.max(-1)
-    enough = 0.02 * jnp.ptp(values)
-    start = (values, rewards, jnp.ptp(values), jnp.int64(0))
-    _, totals, _, sweeps = lax.while_loop(lambda c: (c[2] > enough) & (c[3] < max_sweeps), sweep, start)
-    return jnp.argmax(totals, -1), sweeps
+    first = _Sweep(values, rewards, jnp.ptp(values), jnp.int64(0))
+    last = lax.while_loop(lambda now: (now.span > 0.02 * first.span) & (now.sweeps < max_sweeps), sweep, first)
+    return jnp.argmax(last.totals, -1), last.sweeps
 
 
 def _best_for_gain(problem: Problem, gains: jax.Array, tolerance: jax.Array) -> jax.Array:
@@ -81,8 +92,8 @@ def _iterate(problem: Problem) -> tuple[Values, Choice]:
     rewards = jnp.where(mask, rewards - offset, -jnp.inf)
     policy, sweeps = _first_policy(transitions, rewards, jnp.minimum(4 * len(rewards), max_iterations // 2))
 
-    def improve(carry: Carry) -> Carry:
-        policy, _, _, _, _, _, _, iterations = carry
+    def improve(last: _Round) -> _Round:
+        policy = last.choice.policy
         own = chosen(rewards, policy)
         gains, bias = evaluate_chain(chosen(transitions, policy), own)
         size = jnp.abs(own).max()
@@ -93,22 +104,20 @@ def _iterate(problem: Problem) -> tuple[Values, Choice]:
         tolerance = RESOLUTION * (size + jnp.abs(bias).max() + jnp.where(mask, jnp.abs(rewards), 0.0))
         gaps = jnp.where(gaps <= tolerance, 0.0, gaps)
         keep = chosen(gaps, policy) == 0
-        policy = jnp.where(keep, policy, jnp.argmax(totals, -1))
-        return policy, gains, bias, gaps, tolerance, unequal, keep.all(), iterations + 1
+        status = flag(~jnp.isfinite(bias.sum()), Status.ILL_CONDITIONED)
+        choice = Choice(jnp.where(keep, policy, jnp.argmax(totals, -1)), tolerance, unequal, status)
+        return _Round(Values(gains, bias, gaps), choice, keep.all(), last.iterations + 1)
 
-    def unfinished(carry: Carry) -> jax.Array:
-        return ~carry[6] & (carry[7] < max_iterations) & jnp.isfinite(carry[2].sum())
+    def unfinished(now: _Round) -> jax.Array:
+        return ~now.stable & (now.iterations < max_iterations) & ~failed(now.choice.status)
 
     by_state, by_pair, no = jnp.zeros(len(rewards)), jnp.zeros_like(rewards), jnp.bool_(False)
-    start = (policy, by_state, by_state, by_pair, by_pair, no, no, sweeps)
-    policy, gains, bias, gaps, tolerance, unequal, stable, _ = lax.while_loop(unfinished, improve, start)
-    status = first_failure(
-        flag(~jnp.isfinite(bias.sum()), Status.ILL_CONDITIONED),
-        flag(~stable, Status.ITERATION_CAP),
-        flag((gaps == 0).sum() > len(rewards), Status.TIE),
-    )
-    gains = jnp.where(unequal, gains, gains[0]) + offset
-    return Values(gains, bias - bias[0], gaps), Choice(policy, tolerance, unequal, status)
+    first = _Round(Values(by_state, by_state, by_pair), Choice(policy, by_pair, no, jnp.int32(0)), no, sweeps)
+    (gains, bias, gaps), choice, stable, _ = lax.while_loop(unfinished, improve, first)
+    tied = (gaps == 0).sum() > len(rewards)
+    status = first_failure(choice.status, flag(~stable, Status.ITERATION_CAP), flag(tied, Status.TIE))
+    gains = jnp.where(choice.unequal_gains, gains, gains[0]) + offset
+    return Values(gains, bias - bias[0], gaps), choice._replace(status=status)
 
 
 def _tangent(problem: Problem, change: Problem, solution: tuple[Values, Choice]) -> Values:
@@ -126,7 +135,10 @@ def _tangent(problem: Problem, change: Problem, solution: tuple[Values, Choice])
 
 
 def policy_iteration(
-    transitions: jax.Array, rewards: jax.Array, mask: jax.Array, max_iterations: jax.Array | int = MAX_ITERATIONS
+    transitions: jax.Array,
+    rewards: jax.Array,
+    mask: jax.Array,
+    max_iterations: jax.Array | int = MAX_ITERATIONS,
 ) -> tuple[Values, Choice]:
     """Solve one average-reward problem, given as valid float64 arrays. For use inside traced code.
 

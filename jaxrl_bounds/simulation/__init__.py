@@ -1,6 +1,6 @@
 """Simulating learners."""
 
-from jaxrl_bounds.simulation.batches import simulate
+from jaxrl_bounds.simulation.batches import Simulation, simulate
 from jaxrl_bounds.simulation.replicate import Runs, replicate_key, run
 
-__all__ = ["Runs", "replicate_key", "run", "simulate"]
+__all__ = ["Runs", "Simulation", "replicate_key", "run", "simulate"]

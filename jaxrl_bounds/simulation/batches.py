@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_bounds.agents import Learner
@@ -26,7 +27,6 @@ from jaxrl_bounds.simulation.world import World, build_world
 _TIMES_STEP = 64  # checkpoints are padded to a multiple of this, so that horizons share a compilation
 
 
-@jax.jit
 def _build_worlds(batch: MDP) -> World:
     return jax.lax.map(build_world, batch) if on_cpu() else jax.vmap(build_world)(batch)
 
@@ -46,25 +46,108 @@ def _chunk(
     def pick(tree: Any, index: jax.Array) -> Any:
         return jax.tree.map(lambda x: x[0] if len(x) == 1 else entry(x, index), tree)
 
-    def one(job: jax.Array) -> Runs:
+    def one(job: jax.Array, times: jax.Array) -> Runs:
         origin = streams.origin(key_of(seed, job[2], job[1]))
         return replicate(record, block, pick(learners, job[0]), pick(worlds, job[1]), origin, times).replace(times=None)
 
-    return map_first(one, jobs, count)
+    if block:  # in lockstep every lane runs, so spare ones get a horizon of 0
+        return jax.vmap(one)(jobs, times * (jnp.arange(len(jobs)) < count)[:, None])
+    return map_first(lambda job: one(job, times), jobs, count)
 
 
 def _chunk_size(mdp: MDP, times: int, jobs: int) -> int:
     """On the CPU, as many jobs as give about 1 MB of output. On an accelerator, as many lanes as fit in 2 GB."""
+    times += -times % _TIMES_STEP
     if on_cpu():
         return max(1, min(256, 2**17 // (2 * times + mdp.states * mdp.actions)))
     return max(1, min(jobs, 2**16, 2**25 // (mdp.states**2 * mdp.actions + times)))
+
+
+class Simulation:
+    """A checked request, which can be compiled ahead of its run. The arguments are those of `simulate`."""
+
+    def __init__(
+        self,
+        learner: Learner | Sequence[Learner],
+        mdp: MDP,
+        horizon: int | float,
+        seeds: int | float,
+        seed: int = 0,
+        times: Any = None,
+        record: Record | None = None,
+        workers: int | None = None,
+    ) -> None:
+        if is_traced(learner, mdp, horizon, seed, times):
+            raise InputError("simulate runs on the host: under jit or vmap, use jaxrl_bounds.simulation.run")
+        model = bare(mdp)
+        self.learners, settings = request.settings_of(learner)
+        self.times = request.checkpoints(horizon, times)
+        seeds = request.whole_number("the number of seeds", seeds, 1, request.MAX_SEEDS)
+        self.seed = request.whole_number("the seed", seed, 0, 2**53)
+        self.workers = None if workers is None else request.whole_number("the number of workers", workers, 1, 1024)
+        self.record = record
+        self.shape = (*settings, *model.batch_shape, seeds)
+        self.grid = (math.prod(settings), math.prod(model.batch_shape), seeds)
+        self.jobs = math.prod(self.shape)
+        request.check_output(self.jobs * (2 * self.times.size + model.states * model.actions))
+        self.size = _chunk_size(model, self.times.size, self.jobs)
+        self.single = not model.batch_shape
+        if self.single:
+            mdp.validate()
+        self.batch = jax.tree.map(lambda x: x[None], model) if self.single else model
+
+    def _program(self, worlds: World) -> Callable[[int, int], Runs]:
+        """A function that runs a range of jobs."""
+        padded = np.pad(self.times, (0, -self.times.size % _TIMES_STEP), "edge")
+        fixed = jax.device_put((self.learners, worlds, padded, np.int64(self.seed)))
+        compiled = compile_whole(_chunk, self.record, default_block())
+
+        def program(start: int, stop: int) -> Runs:
+            numbers = np.minimum(np.arange(start, start + self.size), self.jobs - 1)
+            runs = compiled(*fixed, np.stack(np.unravel_index(numbers, self.grid), -1), stop - start)
+            runs = jax.tree.map(lambda x: np.asarray(x)[: stop - start], runs)
+            curves = runs.regret, runs.realised_regret, runs.records
+            regret, realised, records = jax.tree.map(lambda x: x[:, : self.times.size], curves)
+            return runs.replace(regret=regret, realised_regret=realised, records=records)
+
+        return program
+
+    @functools.cached_property
+    def _worlds(self) -> World:
+        with plain_call():
+            worlds = compile_whole(_build_worlds)(self.batch)
+        if self.single:
+            raise_on_failure(np.asarray(worlds.status)[0])
+        return worlds
+
+    def compile(self) -> Runs:
+        """Compile, by running no jobs. The result shows the shapes of the outputs."""
+        with plain_call():
+            return self._program(self._worlds)(0, 0)
+
+    def run(self, progress: Callable[[int], None] | None = None) -> Runs:
+        """Run every job."""
+        blank = self.compile()
+        request.check_output(self.jobs * sum(math.prod(x.shape[1:]) for x in jax.tree.leaves(blank)))
+        results = jax.tree.map(lambda x: np.empty((self.jobs, *x.shape[1:]), x.dtype), blank)
+        with plain_call():
+            program = self._program(self._worlds)
+
+        def work(start: int, stop: int) -> None:
+            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(program(start, stop)), strict=True):
+                whole[start:stop] = part
+            if progress:
+                progress(stop - start)
+
+        run_chunks(work, self.jobs, least=1 if on_cpu() else self.size, most=self.size, workers=self.workers)
+        return jax.tree.map(lambda x: x.reshape(*self.shape, *x.shape[1:]), results).replace(times=self.times)
 
 
 def simulate(
     learner: Learner | Sequence[Learner],
     mdp: MDP,
     horizon: int | float,
-    seeds: int = 100,
+    seeds: int | float = 100,
     *,
     seed: int = 0,
     times: Any = None,
@@ -92,55 +175,8 @@ def simulate(
     >>> simulate(agents.UCRL2(), models.riverswim(), 1000, seeds=8, times=[10, 100]).regret.shape
     (8, 3)
     """
-    if is_traced(learner, mdp, horizon, seed, times):
-        raise InputError("simulate runs on the host: under jit or vmap, use jaxrl_bounds.simulation.run")
-    model = bare(mdp)
-    learners, settings = request.settings_of(learner)
-    kept = request.checkpoints(horizon, times)
-    seeds = request.whole_number("the number of seeds", seeds, 1, request.MAX_SEEDS)
-    seed = request.whole_number("the seed", seed, 0, 2**53)
-    if workers is not None:
-        workers = request.whole_number("the number of workers", workers, 1, 1024)
-    shape = (*settings, *model.batch_shape, seeds)
-    grid, jobs = (math.prod(settings), math.prod(model.batch_shape), seeds), math.prod(shape)
-    output = 8 * jobs * (2 * kept.size + model.states * model.actions)
-    if output > request.MAX_OUTPUT_BYTES:
-        raise InputError(
-            f"the results would take {output / 2**30:,.0f} GB, past the limit of {request.MAX_OUTPUT_BYTES >> 30} GB: "
-            "ask for fewer seeds or times, or split the work over calls with different values of seed"
-        )
-
-    if not model.batch_shape:
-        mdp.validate()
-    padded = np.pad(kept, (0, -kept.size % _TIMES_STEP), "edge")
-    with plain_call():
-        worlds = _build_worlds(model if model.batch_shape else jax.tree.map(lambda x: x[None], model))
-        if not model.batch_shape:
-            raise_on_failure(np.asarray(worlds.status)[0])
-        program = functools.partial(
-            compile_whole(_chunk, record, default_block()), *jax.device_put((learners, worlds, padded, seed))
-        )
-        size = _chunk_size(model, padded.size, jobs)
-        blank = program(np.zeros((size, 3), np.int64), 0) if on_cpu() else jax.eval_shape(program, np.zeros((size, 3), np.int64), 0)
-
-    def trimmed(runs: Runs) -> Runs:
-        regret, realised, records = jax.tree.map(
-            lambda x: x[:, : kept.size], (runs.regret, runs.realised_regret, runs.records)
-        )
-        return runs.replace(regret=regret, realised_regret=realised, records=records)
-
-    results = jax.tree.map(lambda x: np.empty((jobs, *x.shape[1:]), x.dtype), trimmed(jax.tree.map(lambda x: np.empty(x.shape, x.dtype), blank)))
-
-    def work(start: int, stop: int) -> None:
-        numbers = np.minimum(np.arange(start, start + size), stop - 1)
-        part = trimmed(jax.tree.map(np.asarray, program(np.stack(np.unravel_index(numbers, grid), -1), stop - start)))
-        for whole, piece in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
-            whole[start:stop] = piece[: stop - start]
-        if progress:
-            progress(stop - start)
-
-    run_chunks(work, jobs, least=1 if on_cpu() else size, most=size, workers=workers)
-    bad = results.status[failed(results.status)]
-    if bad.size:
-        warnings.warn(f"{bad.size} of {jobs} replicates failed: {Status(bad[0]).advice}", RuntimeWarning, stacklevel=2)
-    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), results).replace(times=kept)
+    runs = Simulation(learner, mdp, horizon, seeds, seed, times, record, workers).run(progress)
+    if (bad := runs.status[failed(runs.status)]).size:
+        message = f"{bad.size} of {runs.status.size} replicates failed: {Status(int(bad[0])).advice}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return runs

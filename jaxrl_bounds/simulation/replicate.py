@@ -41,11 +41,18 @@ class Runs(struct.PyTreeNode):
 def check_kind(learner: Any) -> None:
     """Refuse anything that is not a learner."""
     if not isinstance(learner, Episodic | Stepwise):
-        raise InputError(f"a learner is an instance of agents.Episodic or agents.Stepwise, such as UCRL2(), not {learner!r}")
+        raise InputError(
+            f"a learner is an instance of agents.Episodic or agents.Stepwise, such as UCRL2(), not {learner!r}"
+        )
 
 
 def replicate(
-    record: Record | None, block: int | None, learner: Learner, world: World, origin: jax.Array, times: jax.Array
+    record: Record | None,
+    block: int | None,
+    learner: Learner,
+    world: World,
+    origin: jax.Array,
+    times: jax.Array,
 ) -> Runs:
     """Run a learner in a built world."""
     for_start, for_engine = streams.words(origin, (2,))
@@ -60,7 +67,11 @@ def replicate(
         run = run_until(engine, run, time)
         counts = run.counts
         records = record(world.mdp, counts, engine.report(run)[0]) if record else None
-        return run, ((counts.visits * world.gaps).sum(), time * world.gain - counts.reward_sums.sum(), records)
+        return run, (
+            (counts.visits * world.gaps).sum(),
+            time * world.gain - counts.reward_sums.sum(),
+            records,
+        )
 
     counts = Counts.zeros(world.spec, categorical(for_start, world.mdp.start))
     disordered = flag((jnp.diff(times, prepend=0) < 0).any(), Status.INVALID_ARGUMENT)
@@ -81,11 +92,19 @@ def default_block() -> int | None:
 def _run(record: Record | None, block: int | None, learner: Learner, mdp: MDP, key: jax.Array, times: Any) -> Runs:
     learner, mdp = no_derivative((learner, mdp), "a simulation")
     one = functools.partial(replicate, record, block)
-    return (one if block else in_turn(one))(learner, build_world(mdp), streams.origin(key), jnp.asarray(times, jnp.int64))
+    return (one if block else in_turn(one))(
+        learner, build_world(mdp), streams.origin(key), jnp.asarray(times, jnp.int64)
+    )
 
 
 def run(
-    learner: Learner, mdp: MDP, key: jax.Array, times: Any, *, record: Record | None = None, block: int | None = None
+    learner: Learner,
+    mdp: MDP,
+    key: jax.Array,
+    times: Any,
+    *,
+    record: Record | None = None,
+    block: int | None = None,
 ) -> Runs:
     """One replicate of one learner on one model: a pure function, for the caller's own `jit` and `vmap`.
 

@@ -20,6 +20,7 @@ MAX_OUTPUT_BYTES = 8 * 2**30
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """An integer within limits. A float such as 1e6 will do."""
+    value = np.asarray(value).tolist()
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value != int(float(value)):
         raise InputError(f"{name} must be a whole number from {least:,} to the limit of {most:,}, not {value!r}")
     return int(float(value))
@@ -75,3 +76,12 @@ def settings_of(learner: Learner | Sequence[Learner]) -> tuple[Learner, tuple[in
 
 def _widened(array: np.ndarray) -> np.ndarray:
     return array.astype({"f": np.float64, "i": np.int64}.get(array.dtype.kind, array.dtype))
+
+
+def check_output(numbers: int) -> None:
+    """Refuse results that would not fit in memory."""
+    if 8 * numbers > MAX_OUTPUT_BYTES:
+        raise InputError(
+            f"the results would take {8 * numbers / 2**30:,.0f} GB, past the limit of {MAX_OUTPUT_BYTES >> 30} GB: "
+            "ask for fewer seeds or times, or split the work over calls with different values of seed"
+        )

@@ -15,7 +15,7 @@ from jaxrl_bounds.agents import Plan
 from jaxrl_bounds.mdp import Counts
 from jaxrl_bounds.mdp.rewards import noise_variance
 from jaxrl_bounds.numerics import streams
-from jaxrl_bounds.numerics.alias import alias_draw, column_bits, tail_thresholds, threshold_draw
+from jaxrl_bounds.numerics.alias import alias_draw, column_bits, tail_thresholds, thresholds_passed
 from jaxrl_bounds.numerics.indexing import entry, increment
 from jaxrl_bounds.numerics.lanes import any_lane
 from jaxrl_bounds.numerics.variates import stream_normal
@@ -39,12 +39,18 @@ class _Walker(NamedTuple):
     position: jax.Array  # in the stream of moves
     pair: jax.Array  # the next to play
     last: jax.Array | None  # the last played, if episodes stop after a quota
-    ledger: jax.Array  # what is left of each quota, then the reward tallies, then each state's pair
+    ledger: jax.Array  # what is left of each quota, then how often rewards passed each threshold, then the policy
     moves: jax.Array
 
 
 def walk(
-    world: World, counts: Counts, plan: Plan, steps: jax.Array, origins: Streams, stops_after: bool, lockstep: bool
+    world: World,
+    counts: Counts,
+    plan: Plan,
+    steps: jax.Array,
+    origins: Streams,
+    stops_after: bool,
+    lockstep: bool,
 ) -> tuple[Counts, Plan, jax.Array]:
     """Take at most `steps` steps. Return the new counts, the rest of the plan, and whether it is over.
 
@@ -53,7 +59,7 @@ def walk(
     spec = world.spec
     states, actions, outcomes = spec.states, spec.actions, spec.reward_values.size
     pairs, padded, bits = states * actions, padded_pairs(spec), column_bits(states)
-    tallies_at, policy_at = padded, padded * (1 + outcomes)
+    policy_at = padded * max(outcomes, 1)
     randomised = plan.policy.ndim == 2
     if randomised:
         policy = tail_thresholds(plan.policy).ravel()
@@ -64,7 +70,9 @@ def walk(
         if not randomised:
             return entry(ledger, U(policy_at) + state)
         word = streams.word(position + origins.actions)
-        return state * U(actions) + threshold_draw(ledger, U(policy_at) + state * U(actions - 1), word, actions)
+        return (
+            state * U(actions) + thresholds_passed(ledger, U(policy_at) + state * U(actions - 1), word, actions).sum()
+        )
 
     def spent(walker: _Walker) -> jax.Array:
         return entry(walker.ledger, (walker.pair if walker.last is None else walker.last) & U(padded - 1)) == 0
@@ -78,9 +86,9 @@ def walk(
         state = alias_draw(world.table, pair, word, bits)
         ledger = increment(walker.ledger, (pair,), one * U(2**64 - 1))
         if outcomes:
-            first = U(padded << bits) + pair * U(outcomes - 1)
-            outcome = threshold_draw(world.table, first, word * _COIN, outcomes)
-            ledger = increment(ledger, (U(tallies_at) + pair * U(outcomes) + outcome,), one)
+            row = pair * U(outcomes - 1)
+            passed = thresholds_passed(world.table, U(padded << bits) + row, word * _COIN, outcomes)
+            ledger = increment(ledger, (U(padded) + row,), one * passed)
         position = walker.position + one * streams.STRIDE
         return _Walker(
             position,
@@ -102,8 +110,10 @@ def walk(
     left = ledger[:pairs].reshape(quotas.shape)
     played = quotas - left
     taken = played.sum()
-    tallies = counts.reward_tallies + ledger[tallies_at : tallies_at + pairs * outcomes].reshape(*left.shape, outcomes)
+    tallies = counts.reward_tallies
     if outcomes:
+        passed = ledger[padded : padded + pairs * (outcomes - 1)].reshape(*left.shape, outcomes - 1)
+        tallies += jnp.stack([played, *jnp.unstack(passed, axis=-1)], -1) - jnp.pad(passed, ((0, 0), (0, 0), (0, 1)))
         sums = (tallies * spec.reward_values).sum(-1)
     else:
         sums = counts.reward_sums + played * world.mdp.rewards

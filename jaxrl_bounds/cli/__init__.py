@@ -1,0 +1,27 @@
+"""The `jaxrl-bounds` command."""
+
+import sys
+from collections.abc import Sequence
+
+from jaxrl_bounds.cli.arguments import app
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code. A user's mistake gives a message, never a traceback."""
+    try:
+        return int(app(arguments, result_action="return_value") or 0)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        return 141
+    except (ValueError, OSError, MemoryError) as error:
+        from jaxrl_bounds.cli.display import message
+        from jaxrl_bounds.numerics.status import InputError
+
+        if not isinstance(error, InputError | OSError | MemoryError):
+            raise
+        message(f"error: {str(error) or 'out of memory'}")
+        return 1

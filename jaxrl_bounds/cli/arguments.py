@@ -1,0 +1,125 @@
+"""The commands' arguments and help. JAX is imported only once a command runs."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+import jaxrl_bounds
+
+app = App(
+    name="jaxrl-bounds",
+    help="Regret floors of Markov decision processes, and how close learners come.",
+    version=jaxrl_bounds.__version__,
+    default_parameter=Parameter(negative=()),
+)
+
+Model = Annotated[str, Parameter(help="A .csv, .tsv or .npz file, or a name such as riverswim:states=6.")]
+Json = Annotated[bool, Parameter(help="Print JSON in place of tables.")]
+MaxIterations = Annotated[float, Parameter(help="A cap on the planner's iterations.")]
+
+
+@Parameter(name="*", group="Model options")
+@dataclasses.dataclass(frozen=True)
+class ModelOptions:
+    """How to read the model.
+
+    Args:
+        reward_model: The law of a reward around its mean; bernoulli by default.
+        reward_range: The least and the greatest possible reward (or cost); 0 1 if the rewards fit.
+        reward_variance: The variance of Gaussian rewards; 1 by default.
+        start: The label of the first state.
+        normalise: Rescale rows of probabilities that do not sum to 1.
+        outcome: Which model to take from a table with an idoutcome column.
+        layout: The axes of an archive's transitions, where s is a state and a an action.
+        transitions_key: The name of an archive's transitions.
+        rewards_key: The name of an archive's rewards.
+    """
+
+    reward_model: Literal["bernoulli", "gaussian", "finite", "known"] | None = None
+    reward_range: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None
+    reward_variance: float | None = None
+    start: str | None = None
+    normalise: Annotated[bool, Parameter(alias="--normalize")] = False
+    outcome: str | None = None
+    layout: Literal["sas", "ass", "ssa"] | None = None
+    transitions_key: str | None = None
+    rewards_key: str | None = None
+
+
+_DEFAULTS = ModelOptions()
+
+
+@app.command
+def solve(
+    model: Model,
+    /,
+    *,
+    discount: float | None = None,
+    diameter: bool = False,
+    max_iterations: MaxIterations = 100_000,
+    json: Json = False,
+    options: ModelOptions = _DEFAULTS,
+) -> int:
+    """Find the optimal policy, with its gain, bias and gaps.
+
+    Args:
+        discount: Maximise the discounted sum in place of the long-run mean.
+        diameter: Also find the diameter, which takes one solve for each state.
+    """
+    from jaxrl_bounds.cli import commands
+
+    return commands.solve(model, dataclasses.asdict(options), discount, diameter, max_iterations, json)
+
+
+@app.command
+def bound(
+    model: Model,
+    /,
+    *,
+    max_iterations: MaxIterations = 100_000,
+    json: Json = False,
+    options: ModelOptions = _DEFAULTS,
+) -> int:
+    """Find the constant K of the regret floor K log T, and each pair's exploration rate."""
+    from jaxrl_bounds.cli import commands
+
+    return commands.bound(model, dataclasses.asdict(options), max_iterations, json)
+
+
+@app.command
+def compare(
+    model: Model,
+    /,
+    *,
+    agents: str = "ucrl2,psrl,del",
+    horizon: float = 1_000_000,
+    seeds: float = 100,
+    seed: int = 0,
+    out: Path | None = None,
+    workers: int | None = None,
+    json: Json = False,
+    options: ModelOptions = _DEFAULTS,
+) -> int:
+    """Simulate learners, save the runs, and plot their regret against the floor.
+
+    Args:
+        agents: Learners, with settings if wanted, such as ucrl2:delta=0.1,psrl.
+        horizon: The number of steps, such as 1e6.
+        seeds: The number of runs of each learner.
+        seed: Selects the random numbers.
+        out: A folder without earlier results; by default the first free one of results, results-2 and so on.
+        workers: The number of threads; by default one for each core.
+    """
+    from jaxrl_bounds.cli import commands
+
+    return commands.compare(model, dataclasses.asdict(options), agents, horizon, seeds, seed, out, workers, json)
+
+
+@app.command(name="list")
+def list_names(*, json: Json = False) -> int:
+    """List the named models and learners, with their parameters."""
+    from jaxrl_bounds.cli import commands
+
+    return commands.list_names(json)

@@ -1,0 +1,47 @@
+"""Tables on standard output and messages on standard error. Users' text is never read as markup."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def _printable(text: str, keep: str = "") -> str:
+    """Control characters, which would steer the terminal, as escapes."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+
+
+def show(value: Any) -> str:
+    """A cell's text. A number has seven digits, and a missing one is a dash."""
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value + 0.0:.7g}"
+    return _printable(str(value))
+
+
+def message(text: str) -> None:
+    """Tell the user something that is not data."""
+    print(_printable(text, keep="\n"), file=sys.stderr)
+
+
+def line(text: str = "") -> None:
+    """Print one line of a result."""
+    print(_printable(text))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print a table. Cells are folded to fit a terminal, never cut."""
+    rows = list(rows)
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading, sample in zip(headings, rows[0], strict=True):
+        grid.add_column(Text(show(heading)), justify="right" if isinstance(sample, float) else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(show(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as capture:
+        console.print(grid)
+    print("\n".join(text.rstrip() for text in capture.get().splitlines()))

@@ -1,0 +1,106 @@
+"""Several learners on one model, beside its regret floor."""
+
+import importlib.metadata
+import json
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxrl_bounds.agents import Learner
+from jaxrl_bounds.bounds import lower_bound
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.numerics.status import InputError, Status
+from jaxrl_bounds.numerics.workers import default_workers
+from jaxrl_bounds.planning import solve
+from jaxrl_bounds.simulation import Simulation
+from jaxrl_bounds.study.names import find_learners
+
+if TYPE_CHECKING:
+    import xarray
+
+FORMAT_VERSION = 1
+
+
+def _model_variables(mdp: MDP) -> dict[str, Any]:
+    pair = ("state", "action")
+    variables: dict[str, Any] = {
+        "transitions": ((*pair, "next_state"), mdp.transitions),
+        "rewards": (pair, mdp.rewards),
+        "mask": (pair, mdp.mask),
+        "start": ("state", mdp.start),
+        "reward_range": ("end", mdp.reward_range),
+        "reward_variance": ((), mdp.reward_variance),
+    }
+    if mdp.reward_values is not None:
+        variables["reward_values"] = ("outcome", mdp.reward_values)
+        variables["reward_probabilities"] = ((*pair, "outcome"), mdp.reward_probabilities)
+    return variables
+
+
+def compare(
+    mdp: MDP,
+    agents: str | Mapping[str, Learner] = "ucrl2,psrl,del",
+    horizon: int | float = 10**6,
+    seeds: int | float = 100,
+    *,
+    seed: int = 0,
+    times: Any = None,
+    workers: int | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> "xarray.Dataset":
+    """Simulate each learner on one model, and gather the runs, the model and its bound in one dataset.
+
+    `agents` maps names to learners, or lists built-in ones as on the command line. The other arguments are
+    those of `simulate`. Where K is not available it is NaN, and the attribute `bound_status` says why.
+    """
+    learners = find_learners(agents) if isinstance(agents, str) else dict(agents)
+    studies = [Simulation(learner, mdp, horizon, seeds, seed, times, workers=workers) for learner in learners.values()]
+    if not studies or any(len(study.shape) > 1 for study in studies):
+        raise InputError("compare takes one model and one or more learners, without sweeps: use simulate for those")
+
+    # Compiling takes seconds and one core, so all programs are compiled side by side.
+    with ThreadPoolExecutor(workers or default_workers()) as pool:
+        compiled = [pool.submit(study.compile) for study in reversed(studies)]
+        floor = pool.submit(lower_bound, mdp, throw=False)
+        solution = pool.submit(solve, mdp).result()
+        bound = floor.result()
+        for future in compiled:
+            future.result()
+    runs = [study.run(progress) for study in studies]
+
+    import xarray  # slow to import, and only needed here
+
+    def stacked(field: str, *axes: str) -> tuple[tuple[str, ...], np.ndarray]:
+        return ("agent", "seed", *axes), np.stack([getattr(run, field) for run in runs])
+
+    variables = {
+        "regret": stacked("regret", "time"),
+        "realised_regret": stacked("realised_regret", "time"),
+        "visits": stacked("visits", "state", "action"),
+        "episodes": stacked("episodes"),
+        "status": stacked("status"),
+        "settings": ("agent", [repr(learner) for learner in learners.values()]),
+        "gain": ((), solution.gain),
+        "policy": ("state", solution.policy),
+        "gaps": (("state", "action"), solution.gaps),
+        "K": ((), bound.value),
+        "K_lower": ((), bound.lower),
+        "K_upper": ((), bound.upper),
+        "rates": (("state", "action"), bound.rates),
+    }
+    labels = {"agent": list(learners), "state": list(mdp.state_labels), "action": list(mdp.action_labels)}
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "reward_model": mdp.reward_model,
+        "objective": "costs" if mdp.description.costs else "rewards",
+        "notes": json.dumps(mdp.description.notes),
+        "bound_status": Status(int(bound.status)).label,
+        "base_seed": studies[0].seed,
+        "versions": json.dumps({name: importlib.metadata.version(name) for name in ("jaxrl_bounds", "jax", "jaxlib")}),
+        "device": jax.devices()[0].device_kind,
+    }
+    coordinates = labels | {"seed": np.arange(studies[0].shape[0]), "time": runs[0].times}
+    return xarray.Dataset(variables | _model_variables(mdp), coordinates, attributes)

@@ -1,0 +1,92 @@
+"""Models and learners by name, such as `riverswim:states=12` and `ucrl2:delta=0.1`."""
+
+import difflib
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxrl_bounds.agents import LEARNERS, Learner
+from jaxrl_bounds.formats import Options, load
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.models import FAMILIES
+from jaxrl_bounds.numerics.status import InputError
+
+
+def _unknown(kind: str, name: str, known: Mapping[str, Any]) -> InputError:
+    nearest = difflib.get_close_matches(name.lower(), known, 3)
+    hint = f"did you mean {' or '.join(nearest)}? " if nearest else ""
+    return InputError(f"unknown {kind} {name!r}: {hint}(there are: {', '.join(known) or 'none'})")
+
+
+def parameters(build: Callable[..., Any]) -> dict[str, Any]:
+    """The parameters that a name takes, with their defaults. A random family's key is given as a seed."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(build).parameters.items()}
+    return {"seed" if name == "key" else name: 0 if name == "key" else value for name, value in defaults.items()}
+
+
+def _convert(text: str, default: Any) -> Any:
+    if isinstance(default, bool):
+        return {"true": True, "false": False}[text.lower()]
+    if isinstance(default, tuple):
+        return tuple(_convert(part, default[0]) for part in text.split(","))
+    if isinstance(default, str):
+        return text
+    value = float(text)
+    if not math.isfinite(value) or (isinstance(default, int) and not (value.is_integer() and abs(value) <= 2**53)):
+        raise ValueError(text)
+    return type(default)(value)
+
+
+def _build(kind: str, text: str, known: Mapping[str, Callable[..., Any]]) -> Any:
+    name, _, rest = text.partition(":")
+    build = known.get(name.strip().lower().replace("_", "-"))
+    if build is None:
+        raise _unknown(kind, name, known)
+    defaults, values = parameters(build), {}
+    for part in filter(None, re.split(r"[,:](?=[^,:]*=)", rest)):
+        key, _, value = (piece.strip() for piece in part.partition("="))
+        key = key.replace("-", "_")
+        if key not in defaults:
+            raise _unknown(f"parameter of {name}", key, defaults)
+        try:
+            values[key] = _convert(value, defaults[key])
+        except (ValueError, KeyError):
+            raise InputError(f"{text}: {key} takes a value like {defaults[key]}, not {value!r}") from None
+    if "seed" in defaults:
+        seed = values.pop("seed", 0)
+        if not 0 <= seed < 2**31:
+            raise InputError(f"{text}: the seed must be from 0 to {2**31 - 1:,}")
+        values["key"] = jax.random.key(seed)
+    try:
+        return build(**values)
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from None
+
+
+def find_model(text: str, **options: Any) -> MDP:
+    """The model in a file, or of a named family. The options are those of `load`."""
+    name = text.partition(":")[0]
+    if re.search(r"[./\\]", name) or len(name) == 1 or (len(text) < 250 and Path(text).is_file()):
+        return load(text, **options)
+    mdp: MDP = _build("model", text, FAMILIES)
+    chosen = Options(**options)
+    if chosen == Options():
+        return mdp
+    chosen.refuse("a named model", "outcome", "layout", "transitions_key", "rewards_key")
+    if chosen.reward_model == "finite":
+        raise InputError(f"{text}: finite rewards need a file that gives their values")
+    found = {"mask": mdp.mask, "start": mdp.start, "reward_range": mdp.reward_range}
+    return chosen.build(mdp.transitions, mdp.rewards, mdp.description, **found)
+
+
+def find_learners(text: str) -> dict[str, Learner]:
+    """The learners of a comma-separated list. A part such as `x=1` belongs to the learner before it."""
+    names = [name.strip() for name in re.split(r",(?![^,:]*=)", text) if name.strip()]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"name one or more learners, each once, not {text!r}")
+    return {name: _build("learner", name, LEARNERS) for name in names}

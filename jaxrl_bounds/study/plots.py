@@ -1,0 +1,93 @@
+"""Plots of a comparison. Each takes and returns Matplotlib axes."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxrl_bounds.study.statistics import estimate
+from jaxrl_bounds.study.wording import describe_rewards
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_LABELLED_PAIRS = 10
+
+
+def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]") -> None:
+    """A legend whose labels stay plain text, whatever they hold."""
+    legend = axes.legend([artist for artist, _ in entries], [" "] * len(entries), fontsize="small")
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, parse_math=False)
+
+
+def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
+    """Each learner's mean regret with its 95% band, and the line K log T where K is known."""
+    times, seeds = results["time"].values, results.sizes["seed"]
+    entries: list[tuple[Artist, str]] = []
+    for index, (name, runs) in enumerate(zip(results["agent"].values, results["regret"].values, strict=True)):
+        regret = estimate(runs)
+        axes.fill_between(times, regret.low, regret.high, color=f"C{index}", alpha=0.25, linewidth=0)
+        label = f"{name} (failed)" if np.isnan(regret.mean[-1]) else str(name)
+        entries.append((axes.plot(times, regret.mean, color=f"C{index}")[0], label))
+    if np.isfinite(constant := float(results["K"])):
+        floor = axes.plot(times, constant * np.log(np.maximum(times, 1)), "k--")[0]
+        entries.append((floor, f"K log T, K = {constant:.4g} (a floor as T grows)"))
+    drawn = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
+    positive = drawn[drawn > 0]
+    axes.set(xscale="log", xlabel="steps T", ylabel="regret (visits times gaps)")
+    if positive.size:
+        axes.set(yscale="log", ylim=(positive.min() / 1.5, positive.max() * 2))
+    axes.set_title(f"Mean of {seeds:,} seeds, with 95% bands" if seeds > 1 else "One seed")
+    _legend(axes, entries)
+    return axes
+
+
+def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
+    """Each suboptimal pair's mean visits at the horizon, against the rate times log T that the bound asks."""
+    gaps, horizon = results["gaps"].values, int(results["time"][-1])
+    states, actions = np.nonzero((gaps > 0) & np.isfinite(gaps))
+    needed = results["rates"].values[states, actions] * np.log(horizon)
+    complete = np.isfinite(results["regret"].values[..., -1]).all(1)
+    visits = np.where(complete[:, None], results["visits"].values.mean(1)[:, states, actions], np.nan)
+    entries: list[tuple[Artist, str]] = [
+        (axes.plot(needed, own, "os^v"[index % 4], color=f"C{index}", alpha=0.7, markersize=5)[0], str(name))
+        for index, (name, own) in enumerate(zip(results["agent"].values, visits, strict=True))
+    ]
+    ends = (
+        np.geomspace(1, 1 + 2 * needed.max(initial=1), 50) - 1
+        if not needed.all()
+        else np.array([needed.min() / 1.5, needed.max() * 1.5])
+    )
+    entries.append((axes.plot(ends, ends, "k--")[0], "visits = rate log T"))
+    axes.set_xscale("symlog", linthresh=1)
+    axes.set_yscale("symlog", linthresh=1)
+    if needed.size <= _MOST_LABELLED_PAIRS:
+        axes.margins(y=0.2)
+        for state, action, place in zip(states, actions, needed, strict=True):
+            label = f"({results['state'].values[state][:16]}, {results['action'].values[action][:16]})"
+            where = axes.get_xaxis_transform()
+            axes.text(place, 0.02, label, transform=where, rotation=90, ha="center", fontsize=7, parse_math=False)
+    axes.set(xlabel="rate times log T", ylabel="mean visits", title=f"Suboptimal pairs at T = {horizon:,}")
+    _legend(axes, entries)
+    return axes
+
+
+def comparison_figure(results: "xarray.Dataset") -> "Figure":
+    """Regret, and beside it the visits if the bound asks for any."""
+    from matplotlib.figure import Figure  # slow to import
+
+    plots = [plot_regret, plot_visits] if results["K"] > 0 else [plot_regret]
+    figure = Figure(figsize=(6 * len(plots), 4.6), dpi=130, layout="constrained")
+    for plot, axes in zip(plots, figure.subplots(1, len(plots), squeeze=False)[0], strict=True):
+        plot(results, axes).grid(alpha=0.25)
+    rewards = describe_rewards(
+        results.attrs["reward_model"],
+        results["reward_range"].values,
+        float(results["reward_variance"]),
+        results.attrs["objective"] == "costs",
+    )
+    figure.suptitle(f"{results.sizes['state']} states, {results.sizes['action']} actions, {rewards}")
+    return figure

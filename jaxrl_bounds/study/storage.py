@@ -1,0 +1,70 @@
+"""Saving a comparison without ever replacing earlier results, and opening it again."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxrl_bounds.numerics.status import InputError
+from jaxrl_bounds.study.comparison import FORMAT_VERSION
+from jaxrl_bounds.study.plots import comparison_figure
+from jaxrl_bounds.study.statistics import summarise
+from jaxrl_bounds.study.wording import to_json
+
+if TYPE_CHECKING:
+    import xarray
+
+RESULTS, SUMMARY, FIGURE = FILES = ("results.nc", "summary.json", "regret.png")
+
+
+def _taken(folder: Path) -> list[str]:
+    return [name for name in FILES if os.path.lexists(folder / name)]
+
+
+def check_folder(folder: Path) -> None:
+    """Raise unless results can be saved in a folder. It need not exist yet."""
+    if taken := _taken(folder):
+        raise InputError(f"{folder} already holds {taken[0]}, which is never overwritten: choose another folder")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot save results in {folder}: {error.strerror}") from None
+
+
+def save_results(results: "xarray.Dataset", folder: str | os.PathLike[str]) -> Path:
+    """Write the dataset, its summary and its figure, and return the folder that holds them.
+
+    Files appear whole or not at all. If `folder` holds results already, these go to a new folder inside it.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix="results-", dir=folder))
+    results.to_netcdf(staging / "unfinished", engine="h5netcdf")
+    (staging / "unfinished").rename(staging / RESULTS)
+    (staging / SUMMARY).write_text(to_json({"format_version": FORMAT_VERSION} | summarise(results)) + "\n")
+    comparison_figure(results).savefig(staging / FIGURE)
+    try:
+        if _taken(folder):
+            return staging
+        (folder / SUMMARY).touch(exist_ok=False)  # of two processes, only one gets past this line
+    except FileExistsError:
+        return staging
+    for name in FILES:
+        (staging / name).replace(folder / name)
+    staging.rmdir()
+    return folder
+
+
+def load_results(folder: str | os.PathLike[str]) -> "xarray.Dataset":
+    """The dataset that `save_results` or the `compare` command wrote in a folder."""
+    import xarray  # slow to import
+
+    path = Path(folder) / RESULTS
+    try:
+        results = xarray.load_dataset(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot read results ({error})") from None
+    if (version := results.attrs.get("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    return results

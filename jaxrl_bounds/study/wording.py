@@ -1,0 +1,36 @@
+"""Results as text and as JSON."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+
+def users_range(reward_range: Any, costs: bool) -> list[float] | None:
+    """The range as the user would state it, or None if it is not known."""
+    return None if np.isnan(reward_range[0]) else sorted(float(0 - end if costs else end) for end in reward_range)
+
+
+def describe_rewards(reward_model: str, reward_range: Any, variance: float, costs: bool) -> str:
+    """The reward model and its range, on both of which K depends."""
+    word, ends = "costs" if costs else "rewards", users_range(reward_range, costs)
+    if reward_model == "gaussian":
+        return f"Gaussian {word} of variance {variance:.10g}, with unbounded means"
+    kind = {"bernoulli": "Bernoulli", "finite": "finite-support", "known": "known"}[reward_model]
+    return f"{kind} {word}" + (f" in [{ends[0]:.10g}, {ends[1]:.10g}]" if ends else " with no stated range")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON, in which NaN and infinities are null."""
+    return json.dumps(_plain(value), indent=2, allow_nan=False)
