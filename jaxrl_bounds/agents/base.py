@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 from jaxrl_bounds.mdp import Counts, Spec, Transition
 from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag
+from jaxrl_bounds.numerics.trees import Node
 
 NO_LIMIT = 2**62
 
@@ -23,7 +24,7 @@ def setting(default: float, *, above: float = -math.inf, least: float = -math.in
     return dataclasses.field(default=default, metadata={"above": above, "least": least, "below": below})
 
 
-class Learner(struct.PyTreeNode):
+class Learner(Node):
     """What both kinds share. Numeric fields are traced, so a sweep over them compiles once."""
 
     def _ranges(self) -> Iterator[tuple[dataclasses.Field[Any], Any]]:

@@ -64,7 +64,7 @@ class DEL(Episodic):
         model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
         level = (1 + self.margin) * jnp.log(counts.time + 2.0)
         (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
-        covered = covers_all_states(model, gaps) | failed(choice.status)
+        covered = covers_all_states(model, gaps) | failed(choice.policy_status)
 
         def directed() -> jax.Array:
             is_best = jnp.arange(spec.actions) == choice.policy[:, None]
@@ -73,7 +73,7 @@ class DEL(Episodic):
 
         targets = when(covered, directed, jnp.zeros_like(visits))
         best, status = when(
-            ~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.status)
+            ~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.policy_status)
         )
         targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
         goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))

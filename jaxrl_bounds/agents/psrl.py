@@ -41,4 +41,4 @@ class PSRL(Episodic):
         rows = dirichlet(for_rows, counts.transitions + jnp.float64(self.prior))
         rewards = sample_rewards(memory, counts, for_rewards)
         _, choice = policy_iteration(rows, rewards, memory.mask, self.max_iterations)
-        return memory, Plan(choice.policy, doubling_quotas(counts), status=choice.status)
+        return memory, Plan(choice.policy, doubling_quotas(counts), status=choice.policy_status)

@@ -66,7 +66,7 @@ class PublishedDEL(Stepwise):
             rates = simplified_rates(model, bias, gaps)
         else:  # a confusing model need only bring the gap down to the threshold
             rates = exploration_rates(model, bias, jnp.maximum(gaps - threshold, 0), choice.tolerance)
-        targets = rates * (1 + self.margin) * (1 + log_time)
+        targets = jnp.nan_to_num(rates, nan=jnp.inf) * (1 + self.margin) * (1 + log_time)
         feasible = ~(spec.mask & ~optimal & (gaps == 0)).any()
 
         here, best, available = visits[state], optimal[state], spec.mask[state]
@@ -75,4 +75,4 @@ class PublishedDEL(Stepwise):
         exploit = feasible & (visits >= targets).all()
         owed = available & ((gaps[state] == 0) | (here <= jnp.where(feasible, targets[state], 0)))
         candidates = jnp.select([monotonize, estimate, exploit], [best, available, best], owed)
-        return memory.replace(status=choice.status), jnp.argmin(jnp.where(candidates, here, jnp.inf))
+        return memory.replace(status=choice.policy_status), jnp.argmin(jnp.where(candidates, here, jnp.inf))

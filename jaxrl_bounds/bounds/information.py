@@ -37,17 +37,18 @@ def _search(problem: _Problem) -> tuple[Pairs, Evidence]:
     transitions, law, bias, gaps, tolerance = problem
     rows = Rows.of(transitions, bias)
     slack = rows.room + law.room() - gaps
-    critical = (gaps > 0) & (gaps < jnp.inf) & (slack > tolerance)
+    reach = rows.room + jnp.where(law.room() < jnp.inf, law.room(), 0.0)
+    critical = (gaps > 0) & (gaps < jnp.inf) & (slack > tolerance + 1e-14 * reach)
     gaps, slack = jnp.where(critical, gaps, 1.0), jnp.where(critical, slack, 1.0)
     # Aim a hair past the gap, so that the model found is confusing despite rounding.
-    margin = 1e-10 * jnp.minimum(gaps, slack) + 1e-14 * gaps
+    margin = 1e-10 * jnp.minimum(gaps, slack) + 1e-14 * gaps + 1e-15 * reach
     guess = gaps / (rows.variance() + law.variance() + gaps * jnp.where(slack < jnp.inf, slack, 0.0))
     price, _ = lift_price(rows, gaps + margin, guess, critical, law.respond)
     reward_lift = law.respond(price)[0]
     transition_lift = gaps + margin - reward_lift
     reward, transition = law.cost(price, reward_lift), rows.cost(price, transition_lift)
 
-    in_domain = price * (transition_lift - rows.room) >= -1 - 1e-9 - 1e-14 * price * gaps
+    in_domain = price * (transition_lift - rows.room) >= -1 - 1e-9 - 1e-14 * price * (gaps + reach)
     least = jnp.where(in_domain, reward.dual + transition.dual - price * margin, jnp.nan)
     most = jnp.where(reward.shortfall + transition.shortfall <= margin, reward.primal + transition.primal, jnp.inf)
     evidence = Evidence(critical, jnp.where(critical, most, 1.0), price, reward_lift, transition_lift)
@@ -79,7 +80,8 @@ def pair_information(mdp: MDP, bias: jax.Array, gaps: Pairs, tolerance: Pairs) -
 def exploration_rates(mdp: MDP, bias: jax.Array, gaps: Pairs, tolerance: Pairs | float = 0.0) -> Pairs:
     """1 / I(x, a) for critical pairs and 0 for the others, for use inside traced code.
 
-    A pair is critical if its gap is positive, and some model raises it by `tolerance` more than that.
+    A pair is critical if its gap is positive, and some model raises it by `tolerance` more than that. A rate
+    that cannot be resolved is NaN.
     """
     information, evidence = pair_information(mdp, bias, gaps, jnp.broadcast_to(tolerance, gaps.shape))
-    return jnp.where(evidence.critical, 1 / information, 0.0)
+    return jnp.where(evidence.critical, jnp.where(evidence.most < 1.01 * information, 1 / information, jnp.nan), 0.0)

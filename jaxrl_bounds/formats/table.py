@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from jaxrl_bounds.numerics.status import InputError
 
@@ -68,10 +68,8 @@ def read_table(path: Path) -> Table:
     """Read a file, passing over a title, blank rows, comments and repeats of the header."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"the file is past the limit of {MAX_BYTES >> 20} MB for text: save the model as .npz")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None:
-        raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
-    lines = io.StringIO(str(text), newline=None).readlines()
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    lines = io.StringIO(text, newline=None).readlines()
     first, delimiter, _ = _find_header(lines)
     reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
     rows, numbers = [], []

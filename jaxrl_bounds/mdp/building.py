@@ -134,6 +134,8 @@ def build(
     pairs, batch = transitions.shape[:-1], transitions.shape[:-3]
     validation.check_size(*pairs[-2:])
     if reward_range is not None:
+        if np.ndim(reward_range) == 0:
+            raise InputError(f"reward_range must be (low, high), not {reward_range}")
         reward_range = _floats(xp, "reward_range", reward_range, (*batch, 2))
     sign = -1.0 if description.costs else 1.0
 

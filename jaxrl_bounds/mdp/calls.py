@@ -79,13 +79,14 @@ def map_first(function: Callable[[Any], T], batch: Any, count: jax.Array) -> T:
     """Map over the first `count` items of a batch; the results for the others are arbitrary."""
     if not on_cpu():
         return jax.vmap(function)(batch)
+    function = jax.jit(function)  # so that finding its shapes and calling it share one trace
 
     def one(index: jax.Array, results: T) -> T:
         result = function(jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, index, keepdims=False), batch))
         return jax.tree.map(lambda all_, new: lax.dynamic_update_index_in_dim(all_, new, index, 0), results, result)
 
     size = len(jax.tree.leaves(batch)[0])
-    shapes = jax.eval_shape(function, jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), batch))
+    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], batch))
     return lax.fori_loop(0, count, one, jax.tree.map(lambda x: jnp.zeros((size, *x.shape), x.dtype), shapes))
 
 

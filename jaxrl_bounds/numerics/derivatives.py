@@ -36,7 +36,7 @@ def implicit(solver: Callable[[Any], Any], tangent: Callable[[Any, Any, Any], An
     @solve.defjvp
     def differentiate(primals: Any, tangents: Any) -> Any:
         result = solver(no_derivative(primals[0], _TWICE))
-        return result, (tangent(*primals, *tangents, result), jax.tree.map(_zero_tangent, result[1]))
+        return result, (tangent(primals[0], tangents[0], result), jax.tree.map(_zero_tangent, result[1]))
 
     return solve
 

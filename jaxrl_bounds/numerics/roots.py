@@ -29,10 +29,12 @@ def falling_root(
         value, slope, may_end = function(x)
         low, high = jnp.where(value >= 0, x, low), jnp.where(value <= 0, x, high)
         newton = x - value / slope
-        usable = (slope < 0) & (newton >= low) & (newton <= high)
-        middle = jnp.where(jnp.isinf(high), 4 * x, (low + high) / 2)
         # Convergence is quadratic, so a step this small leaves an error near rounding.
-        close = usable & may_end & (jnp.abs(newton - x) <= 1e-9 * x) | (high - low <= 4e-16 * x)
+        last = may_end & (jnp.abs(newton - x) <= 1e-9 * x)
+        # A slow search bisects on every other turn, or Newton's steps could cycle.
+        usable = (slope < 0) & (newton >= low) & (newton <= high) & (last | (iteration < 10) | (iteration % 2 == 0))
+        middle = jnp.where(jnp.isinf(high), 4 * x, (low + high) / 2)
+        close = usable & last | (high - low <= 4e-16 * x)
         x = jnp.where(done, x, jnp.where(usable, newton, middle))
         return x, low, high, done | close, iteration + 1
 

@@ -28,7 +28,7 @@ def _solve(mdp: MDP, max_iterations: jax.Array) -> Solution:
     return Solution(
         gain=gains[0] + mdp.start @ (gains - gains[0]),
         state_gains=gains,
-        bias=bias,
+        bias=bias - bias[0],
         policy=choice.policy,
         gaps=gaps,
         bias_span=jnp.ptp(bias),

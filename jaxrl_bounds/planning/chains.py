@@ -8,11 +8,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxrl_bounds.numerics.indexing import entry
-from jaxrl_bounds.numerics.lanes import when
 from jaxrl_bounds.numerics.precision import float64_call
 
 Carry = tuple[jax.Array, ...]
-_ALWAYS_ELIMINATE = 16  # up to this many states, elimination is cheaper than trying the series first
 
 
 class Chain(NamedTuple):
@@ -29,10 +27,13 @@ class Chain(NamedTuple):
         means = jnp.where(self.is_root, cycle / self.duration, 0.0)
         return jnp.where(self.is_root, means, self.table @ means)
 
+    def until_root(self, values: jax.Array) -> jax.Array:
+        """The expected sum of a function until a root is reached, from each state."""
+        return jnp.where(self.is_root, 0.0, self.table @ jnp.where(self.is_root, 0.0, values))
+
     def deviation(self, values: jax.Array) -> jax.Array:
         """The total excess of a function over its long-run mean, from each state."""
-        excess = jnp.where(self.is_root, 0.0, values - self.limit(values))
-        totals = jnp.where(self.is_root, 0.0, self.table @ excess)
+        totals = self.until_root(values - self.limit(values))
         return totals - self.limit(totals)
 
 
@@ -63,37 +64,6 @@ def reduce_chain(transitions: Float[Array, "S S"]) -> Chain:
     # Each turn removes a state. A NaN ends the loop.
     table, duration, is_root, _ = lax.while_loop(lambda c: (c[3] / c[1]).max() > 0, eliminate, start)
     return Chain(is_root, table, duration)
-
-
-def _sum_series(transitions: jax.Array, rewards: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Gains and bias as sums over P^k r, and whether they reached rounding while the terms fell quickly."""
-
-    def add(carry: Carry) -> Carry:
-        term, gain, bias, _, allowed = carry
-        following = transitions @ term
-        centre = following[0]
-        following -= centre
-        return following, gain + centre, bias + following, jnp.abs(following).max(), allowed * 0.75
-
-    first = rewards - rewards[0]
-    size = jnp.abs(first).max()
-    rounding = 1e-16 * size
-    start: Carry = (first, rewards[0], first, size, 4 * size)
-    _, gain, bias, size, _ = lax.while_loop(lambda c: (c[3] > rounding) & (c[3] < c[4]), add, start)
-    return jnp.full_like(rewards, gain), bias, size <= rounding
-
-
-def evaluate_chain(transitions: Float[Array, "S S"], rewards: Float[Array, " S"]) -> tuple[jax.Array, jax.Array]:
-    """The gain from each state, and the bias up to a constant."""
-
-    def exactly() -> tuple[jax.Array, jax.Array]:
-        chain = reduce_chain(transitions)
-        return chain.limit(rewards), chain.deviation(rewards)
-
-    if len(rewards) <= _ALWAYS_ELIMINATE:
-        return exactly()
-    gains, bias, converged = _sum_series(transitions, rewards)
-    return when(~converged, exactly, (gains, bias))
 
 
 def reachable(edges: Bool[Array, "S S"], sources: Bool[Array, " S"]) -> Bool[Array, " S"]:

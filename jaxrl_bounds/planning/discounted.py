@@ -23,13 +23,11 @@ class DiscountedSolution(struct.PyTreeNode):
 
 
 def _solve(mdp: MDP, discount: jax.Array, max_iterations: jax.Array) -> DiscountedSolution:
-    """Discounting is a restart in the first state with chance 1 - discount: then V = h + g / (1 - discount)."""
     valid = (discount >= 0) & (discount < 1)
     discount = jnp.where(valid, discount, 0.0).astype(jnp.float64)
-    restarting = discount * mdp.transitions + (1 - discount) * (jnp.arange(mdp.states) == 0)
-    (gains, bias, gaps), choice = policy_iteration(restarting, mdp.rewards, mdp.mask, max_iterations)
+    (_, values, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations, discount)
     status = first_failure(flag(~valid, Status.INVALID_ARGUMENT), choice.status)
-    return DiscountedSolution(bias + gains / (1 - discount), choice.policy, gaps, status)
+    return DiscountedSolution(values, choice.policy, gaps, status)
 
 
 def solve_discounted(

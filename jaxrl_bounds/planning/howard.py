@@ -8,13 +8,14 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.numerics.derivatives import implicit
-from jaxrl_bounds.numerics.indexing import chosen
+from jaxrl_bounds.numerics.indexing import chosen, one_hot
 from jaxrl_bounds.numerics.lanes import in_turn, when
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
-from jaxrl_bounds.planning.chains import evaluate_chain, reduce_chain
+from jaxrl_bounds.planning.chains import reduce_chain
+from jaxrl_bounds.planning.evaluation import RESOLUTION, SMALL, Evaluation, discounted_visits, evaluate_policy
 
-RESOLUTION = 1e-12  # values that differ by less than this share of their terms count as equal
 MAX_ITERATIONS = 100_000
+_MOST_NOISE = 1e-5  # a gap's uncertainty may be this share of the gap, or of the rewards
 
 
 class Problem(NamedTuple):
@@ -24,13 +25,18 @@ class Problem(NamedTuple):
     rewards: Float[Array, "S A"]
     mask: Bool[Array, "S A"]
     max_iterations: Int[Array, ""]
+    discount: Float[Array, ""] | None
+
+    def discounted(self, values: jax.Array) -> jax.Array:
+        """Values of the next step, as they count now."""
+        return values if self.discount is None else self.discount * values
 
 
 class Values(NamedTuple):
     """The differentiable part of a solution."""
 
-    gains: Float[Array, " S"]
-    bias: Float[Array, " S"]  # 0 in the first state
+    gains: Float[Array, " S"]  # 0 with a discount
+    bias: Float[Array, " S"]  # up to a constant; with a discount, the values
     gaps: Float[Array, "S A"]  # exactly 0 if optimal; inf if unavailable, or if the action lowers the gain
 
 
@@ -38,14 +44,16 @@ class Choice(NamedTuple):
     """The rest of a solution."""
 
     policy: Int[Array, " S"]
-    tolerance: Float[Array, "S A"]  # the least gap that can be told from 0
+    tolerance: Float[Array, "S A"]  # each gap's uncertainty; a smaller gap counts as 0
+    bias_noise: Float[Array, ""]
     unequal_gains: Bool[Array, ""]
-    status: Int[Array, ""]
+    resolved: Bool[Array, ""]  # whether the uncertainties are negligible
+    policy_status: Int[Array, ""]  # enough for a learner, which can act on an unresolved policy
 
-
-def expected(transitions: jax.Array, values: jax.Array) -> jax.Array:
-    """The mean value of the next state, for every pair."""
-    return (transitions.reshape(-1, values.size) @ values).reshape(transitions.shape[:-1])
+    @property
+    def status(self) -> jax.Array:
+        """Whether the values can be reported."""
+        return first_failure(self.policy_status, flag(~self.resolved, Status.ILL_CONDITIONED))
 
 
 class _Sweep(NamedTuple):
@@ -62,76 +70,116 @@ class _Round(NamedTuple):
     iterations: jax.Array
 
 
-def _first_policy(transitions: jax.Array, rewards: jax.Array, max_sweeps: jax.Array) -> tuple[jax.Array, jax.Array]:
+def expected(transitions: jax.Array, values: jax.Array) -> jax.Array:
+    """The mean value of the next state, for every pair."""
+    return (transitions.reshape(-1, values.size) @ values).reshape(transitions.shape[:-1])
+
+
+def _first_policy(problem: Problem) -> tuple[jax.Array, jax.Array]:
     """A few sweeps of value iteration, each far cheaper than the evaluation of a poor policy."""
+    rewards = jnp.where(problem.mask, problem.rewards, -jnp.inf)
+    most = jnp.minimum(4 * len(rewards), problem.max_iterations // 2)
 
     def sweep(last: _Sweep) -> _Sweep:
-        totals = rewards + expected(transitions, last.values)
+        totals = rewards + expected(problem.transitions, problem.discounted(last.values))
         change = totals.max(-1) - last.values
         return _Sweep(last.values + 0.9 * (change - change[0]), totals, jnp.ptp(change), last.sweeps + 1)
 
     values = rewards.max(-1)
     first = _Sweep(values, rewards, jnp.ptp(values), jnp.int64(0))
-    last = lax.while_loop(lambda now: (now.span > 0.02 * first.span) & (now.sweeps < max_sweeps), sweep, first)
+    last = lax.while_loop(lambda now: (now.span > 0.02 * first.span) & (now.sweeps < most), sweep, first)
     return jnp.argmax(last.totals, -1), last.sweeps
 
 
-def _best_for_gain(problem: Problem, gains: jax.Array, tolerance: jax.Array) -> jax.Array:
+def _best_for_gain(problem: Problem, policy: jax.Array, own: Evaluation) -> jax.Array:
     """The actions that lead to the highest mean gain. Rounding between equal gains is left out of the sum."""
-    rise = gains - gains[:, None, None]
-    weights = jnp.where(jnp.abs(rise) > tolerance, problem.transitions, 0.0)
-    drift = jnp.where(problem.mask, (weights * rise).sum(-1), -jnp.inf)
-    noise = tolerance * weights.sum(-1)
+    rise, blur = own.gains - own.gains[:, None, None], own.gain_noise + own.gain_noise[:, None, None]
+    weights = jnp.where(jnp.abs(rise) > blur, problem.transitions, 0.0)
+    drift = (weights * rise).sum(-1)
+    noise = (weights * blur).sum(-1) + jnp.abs(chosen(drift, policy))[:, None]  # the policy's own is truly 0
+    drift = jnp.where(problem.mask, drift, -jnp.inf)
     return drift + noise >= (drift - noise).max(-1, keepdims=True)
 
 
+def _advantages(problem: Problem, policy: jax.Array, own: Evaluation, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each pair's value less that of the policy's action, and its uncertainty, given that of the rewards."""
+    transitions = problem.transitions
+    bias, bias_noise = problem.discounted(own.bias), problem.discounted(own.bias_noise)
+    direct, noise = problem.rewards - chosen(problem.rewards, policy)[:, None], noise + chosen(noise, policy)[:, None]
+
+    def carefully() -> tuple[jax.Array, jax.Array]:
+        """Term by term, so that a huge bias blurs only the comparisons that depend on it."""
+        rows, rise = chosen(transitions, policy)[:, None], bias - bias[:, None, None]
+        blur = jnp.where(jnp.eye(len(bias), dtype=bool)[:, None], 0.0, bias_noise + bias_noise[:, None, None])
+        errors = jnp.abs(transitions - rows) * blur + RESOLUTION * (transitions + rows) * jnp.abs(rise)
+        return direct + ((transitions - rows) * rise).sum(-1), noise + errors.sum(-1)
+
+    if len(bias) <= SMALL:
+        return carefully()
+    following = expected(transitions, bias)
+    advantages, tolerance = direct + following - chosen(following, policy)[:, None], noise + 2 * bias_noise.max()
+    rivals = problem.mask & ~one_hot(policy, direct.shape[1])
+    return when((rivals & (_MOST_NOISE * jnp.abs(advantages) < tolerance)).any(), carefully, (advantages, tolerance))
+
+
 def _iterate(problem: Problem) -> tuple[Values, Choice]:
-    transitions, rewards, mask, max_iterations = problem
-    # Remove an offset that all rewards share, which would drown their differences.
+    rewards, mask = problem.rewards, problem.mask
+    # Remove an offset that all rewards share, which would drown their differences. Its own rounding stays.
     offset = jnp.clip(0.0, jnp.where(mask, rewards, jnp.inf).min(), jnp.where(mask, rewards, -jnp.inf).max())
-    rewards = jnp.where(mask, rewards - offset, -jnp.inf)
-    policy, sweeps = _first_policy(transitions, rewards, jnp.minimum(4 * len(rewards), max_iterations // 2))
+    problem = problem._replace(rewards=jnp.where(mask, rewards - offset, 0.0))
+    noise = RESOLUTION * jnp.abs(problem.rewards) + 3e-16 * jnp.abs(offset)
 
     def improve(last: _Round) -> _Round:
         policy = last.choice.policy
-        own = chosen(rewards, policy)
-        gains, bias = evaluate_chain(chosen(transitions, policy), own)
-        size = jnp.abs(own).max()
-        unequal = jnp.ptp(gains) > RESOLUTION * size
-        allowed = when(unequal, lambda: _best_for_gain(problem, gains, RESOLUTION * size), mask)
-        totals = jnp.where(allowed, rewards + expected(transitions, bias), -jnp.inf)
-        gaps = totals.max(-1, keepdims=True) - totals
-        tolerance = RESOLUTION * (size + jnp.abs(bias).max() + jnp.where(mask, jnp.abs(rewards), 0.0))
-        gaps = jnp.where(gaps <= tolerance, 0.0, gaps)
-        keep = chosen(gaps, policy) == 0
-        status = flag(~jnp.isfinite(bias.sum()), Status.ILL_CONDITIONED)
-        choice = Choice(jnp.where(keep, policy, jnp.argmax(totals, -1)), tolerance, unequal, status)
-        return _Round(Values(gains, bias, gaps), choice, keep.all(), last.iterations + 1)
+        rows, own_rewards, own_noise = (chosen(x, policy) for x in (problem.transitions, problem.rewards, noise))
+        own = evaluate_policy(rows, own_rewards, own_noise, problem.discount)
+        unequal = (own.gains - own.gain_noise).max() > (own.gains + own.gain_noise).min()
+        allowed = when(unequal, lambda: _best_for_gain(problem, policy, own), mask)
+        advantages, tolerance = _advantages(problem, policy, own, noise)
+        advantages = jnp.where(allowed, jnp.where(jnp.abs(advantages) <= tolerance, 0.0, advantages), -jnp.inf)
+        keep = chosen(allowed, policy) & (advantages.max(-1) <= 0)
+        scale = jnp.maximum(jnp.abs(advantages), own_noise.max() / RESOLUTION)
+        choice = Choice(
+            policy=jnp.where(keep, policy, jnp.argmax(advantages, -1)),
+            tolerance=tolerance,
+            bias_noise=own.bias_noise.max(),
+            unequal_gains=unequal,
+            resolved=((tolerance <= _MOST_NOISE * scale) | one_hot(policy, mask.shape[1])).all(),
+            policy_status=flag(~jnp.isfinite(own.bias_noise.sum()), Status.ILL_CONDITIONED),
+        )
+        return _Round(Values(own.gains, own.bias, jnp.abs(advantages)), choice, keep.all(), last.iterations + 1)
 
     def unfinished(now: _Round) -> jax.Array:
-        return ~now.stable & (now.iterations < max_iterations) & ~failed(now.choice.status)
+        return ~now.stable & (now.iterations < problem.max_iterations) & ~failed(now.choice.policy_status)
 
+    policy, sweeps = _first_policy(problem)
     by_state, by_pair, no = jnp.zeros(len(rewards)), jnp.zeros_like(rewards), jnp.bool_(False)
-    first = _Round(Values(by_state, by_state, by_pair), Choice(policy, by_pair, no, jnp.int32(0)), no, sweeps)
-    (gains, bias, gaps), choice, stable, _ = lax.while_loop(unfinished, improve, first)
+    blank = Values(by_state, by_state, by_pair), Choice(policy, by_pair, by_state[0], no, no, jnp.int32(0))
+    (gains, bias, gaps), choice, stable, _ = lax.while_loop(unfinished, improve, _Round(*blank, no, sweeps))
     tied = (gaps == 0).sum() > len(rewards)
-    status = first_failure(choice.status, flag(~stable, Status.ITERATION_CAP), flag(tied, Status.TIE))
-    gains = jnp.where(choice.unequal_gains, gains, gains[0]) + offset
-    return Values(gains, bias - bias[0], gaps), choice._replace(status=status)
+    status = first_failure(choice.policy_status, flag(~stable, Status.ITERATION_CAP), flag(tied, Status.TIE))
+    if problem.discount is None:
+        gains = jnp.where(choice.unequal_gains, gains, gains[0]) + offset
+    else:
+        bias += offset / (1 - problem.discount)
+    return Values(gains, bias, gaps), choice._replace(policy_status=status)
 
 
 def _tangent(problem: Problem, change: Problem, solution: tuple[Values, Choice]) -> Values:
     """Perturb the optimal policy's equations g = P g and g + h = r + P h (Schweitzer 1968)."""
     (gains, bias, gaps), policy = solution[0], solution[1].policy
-    chain = reduce_chain(chosen(problem.transitions, policy))
-    rows = chosen(change.transitions, policy)
-    direct = change.rewards + expected(change.transitions, bias)
-    own = chosen(direct, policy)
-    d_gains = chain.limit(own) + chain.deviation(rows @ (gains - gains[0]))
-    d_bias = chain.deviation(own - d_gains) - chain.limit(rows @ chain.deviation(bias))
-    d_totals = direct + expected(problem.transitions, d_bias)
+    rows, d_rows = chosen(problem.transitions, policy), chosen(change.transitions, policy)
+    direct = change.rewards + expected(change.transitions, problem.discounted(bias))
+    if problem.discount is None or change.discount is None:
+        chain, own = reduce_chain(rows), chosen(direct, policy)
+        d_gains = chain.limit(own) + chain.deviation(d_rows @ (gains - gains[0]))
+        d_bias = chain.deviation(own - d_gains) - chain.limit(d_rows @ chain.deviation(bias))
+    else:
+        direct += change.discount * expected(problem.transitions, bias)
+        d_gains, d_bias = jnp.zeros_like(gains), discounted_visits(rows, problem.discount) @ chosen(direct, policy)
+    d_totals = direct + expected(problem.transitions, problem.discounted(d_bias))
     d_gaps = chosen(d_totals, policy)[:, None] - d_totals
-    return Values(d_gains, d_bias - d_bias[0], jnp.where((gaps > 0) & (gaps < jnp.inf), d_gaps, 0.0))
+    return Values(d_gains, d_bias, jnp.where((gaps > 0) & (gaps < jnp.inf), d_gaps, 0.0))
 
 
 def policy_iteration(
@@ -139,10 +187,11 @@ def policy_iteration(
     rewards: jax.Array,
     mask: jax.Array,
     max_iterations: jax.Array | int = MAX_ITERATIONS,
+    discount: jax.Array | None = None,
 ) -> tuple[Values, Choice]:
-    """Solve one average-reward problem, given as valid float64 arrays. For use inside traced code.
+    """Solve one problem, given as valid float64 arrays. For use inside traced code.
 
     `max_iterations` caps sweeps and evaluations together. The values are void if the status is a failure.
     """
-    problem = Problem(transitions, rewards, mask, jnp.asarray(max_iterations, jnp.int64))
+    problem = Problem(transitions, rewards, mask, jnp.asarray(max_iterations, jnp.int64), discount)
     return implicit(in_turn(_iterate), _tangent)(problem)

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.numerics.status import Status, flag
-from jaxrl_bounds.planning.howard import MAX_ITERATIONS, RESOLUTION
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS
 
 Carry = tuple[jax.Array, ...]
 
@@ -60,5 +60,5 @@ def extended_value_iteration(
     )
     values, totals, gain = carry[:3]
     best = totals.max(-1, keepdims=True)
-    policy = jnp.argmax(totals >= best - jnp.minimum(RESOLUTION * jnp.abs(best).max(), tolerance), -1)
+    policy = jnp.argmax(totals >= best - jnp.minimum(1e-12 * jnp.abs(best).max(), tolerance), -1)
     return Optimism(policy, gain, values, flag(~converged(carry), Status.ITERATION_CAP))

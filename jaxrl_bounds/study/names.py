@@ -25,7 +25,7 @@ def _unknown(kind: str, name: str, known: Mapping[str, Any]) -> InputError:
 
 def parameters(build: Callable[..., Any]) -> dict[str, Any]:
     """The parameters that a name takes, with their defaults. A random family's key is given as a seed."""
-    defaults = {name: parameter.default for name, parameter in inspect.signature(build).parameters.items()}
+    defaults = {name: given.default for name, given in inspect.signature(build).parameters.items() if name[0] != "_"}
     return {"seed" if name == "key" else name: 0 if name == "key" else value for name, value in defaults.items()}
 
 

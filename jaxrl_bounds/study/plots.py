@@ -25,6 +25,8 @@ def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]") -> None:
 
 def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     """Each learner's mean regret with its 95% band, and the line K log T where K is known."""
+    times = results["time"].values
+    results = results.isel(time=times >= min(10, times[-1] / 100))  # the first few steps only stretch the axes
     times, seeds = results["time"].values, results.sizes["seed"]
     entries: list[tuple[Artist, str]] = []
     for index, (name, runs) in enumerate(zip(results["agent"].values, results["regret"].values, strict=True)):

@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jaxrl_bounds import study
+from jaxrl_bounds.cli import main
+from tests import references
+
+# Three arms, with costs and awkward names.
+ARMS = (
+    "state,action,next_state,probability,cost\n=1+1,<b>,=1+1,1,0.5\n=1+1,[red]$x$,=1+1,1,0.25\n=1+1,\x1b[2J,=1+1,1,1\n"
+)
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "arms.csv").write_text(ARMS)
+
+    def command(line, code=0):
+        assert main(line.split()) == code
+        output = capsys.readouterr()
+        return (json.loads(output.out) if "--json" in line else output.out), output.err
+
+    return command
+
+
+def test_solve(command):
+    result, _ = command("solve riverswim --diameter --json")
+    assert (result["gain"], result["diameter"]) == pytest.approx((0.4286224, 14.72234))
+    assert (result["policy"], result["status"], result["reward_range"]) == ([1] * 6, "ok", [0, 1])
+    result, _ = command("solve arms.csv --json")
+    assert (result["policy"], result["gain"], result["average_cost"]) == (["[red]$x$"], -0.25, 0.25)
+    assert command("solve arms.csv --discount 0.5 --json")[0]["values"] == [-0.5]
+
+
+def test_tables_keep_labels_plain_and_name_the_reward_model(command):
+    for line in "solve arms.csv", "solve arms.csv --discount 0.9", "bound arms.csv":
+        output, _ = command(line)
+        assert all(text in output for text in ("=1+1", "<b>", r"\x1b[2J", "Bernoulli costs in [0, 1]"))
+        assert "\x1b" not in output and ("[red]$x$" in output or line.startswith("bound"))
+
+
+def test_bound(command):
+    assert command("bound three-state --reward-model known --json")[0]["value"] == pytest.approx(1.13213)
+    result, _ = command("bound arms.csv --reward-range -1 1 --json")
+    assert result["value"] == pytest.approx(0.25 / references.kl(0.75, 0.625) + 0.75 / references.kl(1.0, 0.625))
+    assert "not regret floors" in command("bound arms.csv")[0]
+
+
+def test_compare_saves_results_once(command, tmp_path):
+    line = "compare riverswim --agents ucrl2,ucrl2:delta=0.5 --horizon 1e3 --seeds 4 --out out"
+    result, _ = command(line + " --json")
+    regret = study.load_results("out")["regret"].values[0, :, -1]
+    assert result["agents"]["ucrl2"]["regret"] == pytest.approx(regret.mean())
+    assert result["agents"]["ucrl2"]["standard_error"] == pytest.approx(regret.std(ddof=1) / 2)
+    before = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert before.keys() == {"results.nc", "summary.json", "regret.png"} and before["regret.png"].startswith(b"\x89PNG")
+    assert "never overwritten" in command(line, 1)[1]
+    assert before == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
+def test_compare_runs_without_a_floor_and_with_one_seed(command):
+    result, messages = command("compare queue --agents ucrl2 --horizon 100 --seeds 1 --json")
+    assert result["K"] is None and result["agents"]["ucrl2"]["standard_error"] is None and "no floor" in messages
+    assert "results-2" in command("compare queue --agents ucrl2 --horizon 1 --seeds 2")[1]
+
+
+def test_an_iteration_cap_shows_in_the_result_the_study_and_the_exit_code(command):
+    result, messages = command("compare riverswim --agents ucrl2:max_iterations=1 --horizon 1e5 --seeds 3 --json", 1)
+    row = result["agents"]["ucrl2:max_iterations=1"]
+    assert (row["regret"], row["failed"], row["status"]) == (None, 3, "iteration_cap") and "3 of 3 runs" in messages
+    assert np.all(study.load_results("results")["status"] == 2)
+
+
+def test_list(command):
+    names, _ = command("list --json")
+    assert {"ucrl2", "psrl", "del"} <= names["agents"].keys() and names["models"]["riverswim"]["parameters"][
+        "states"
+    ] == 6
+    assert "states=6" in command("list")[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("solve missing.csv", "missing.csv: there is no such file"),
+        ("solve riverswm", "did you mean riverswim"),
+        ("solve riverswim:state=3", "did you mean states"),
+        ("solve riverswim:states=2.5", "states takes a value like 6"),
+        ("solve riverswim:states=2000000000", "limit of 2,000 states"),
+        ("solve riverswim --discount 1", "average-reward"),
+        ("solve riverswim --max-iterations 1", "riverswim: a solver reached its iteration cap"),
+        ("solve arms.csv --start nowhere", "start state nowhere"),
+        ("bound queue", "queue: the optimal actions do not keep every state visited"),
+        ("bound bandit:means=2,5,9", "--reward-range"),
+        ("compare bandit:means=2,5,9", "--reward-range"),
+        ("compare riverswim --agents ucrl", "did you mean ucrl2"),
+        ("compare riverswim --agents ucrl2:delta=2", "delta must be above 0 and below 1"),
+        ("compare riverswim --horizon 1e20", "limit"),
+        ("compare riverswim --out arms.csv/deeper", "cannot save results"),
+    ],
+)
+def test_mistakes_get_a_message_and_leave_nothing_behind(command, tmp_path, line, message):
+    output, messages = command(line, 1)
+    assert not output and message in messages and [path.name for path in tmp_path.iterdir()] == ["arms.csv"]
+
+
+def test_the_installed_command_has_no_traceback_and_help_needs_no_jax():
+    failure = subprocess.run([sys.executable, "-m", "jaxrl_bounds", "solve"], capture_output=True, text=True)
+    assert failure.returncode and "Traceback" not in failure.stderr and not failure.stdout
+    check = (
+        "import sys; from jaxrl_bounds.cli import main; main(['compare', '--help']); assert 'jax' not in sys.modules"
+    )
+    assert (
+        "--horizon" in subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout
+    )

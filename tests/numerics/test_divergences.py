@@ -1,0 +1,70 @@
+import cvxpy as cp
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxrl_bounds.numerics import elementary, kinf, max_kl, max_l1
+from tests import references
+
+seeds = st.integers(0, 2**32)
+
+
+def row_and_values(seed):
+    rng = np.random.default_rng(seed)
+    return references.random_model(seed, 5, 1, density=0.6)[0][0, 0], rng.normal(size=5).round(1), rng
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_kinf_agrees_with_cvxpy(seed):
+    row, values, rng = row_and_values(seed)
+    target = row @ values + rng.uniform(0.1, 0.9) * (values.max() - row @ values)
+    other = cp.Variable(5, nonneg=True)
+    problem = cp.Problem(cp.Minimize(cp.sum(cp.rel_entr(row, other))), [cp.sum(other) == 1, other @ values >= target])
+    assert kinf(row, values, target) == pytest.approx(problem.solve(cp.CLARABEL), abs=1e-6)
+
+
+def test_kinf_at_its_limits():
+    near_the_top = kinf([0.5, 0.5, 0, 0], [0, 0.3, 0.8, 1], 1 - 2.0 ** -np.arange(17, 40))
+    np.testing.assert_allclose(near_the_top, np.log(0.7) / 2 + np.log(2) * np.arange(17, 40), rtol=1e-5)
+    assert kinf([0.5, 0.5], [0.0, 1.0], np.array([0.2, 0.5, 1.0, 2.0])).tolist() == [0, 0, np.inf, np.inf]
+    assert kinf([1.0, 0.0], [0.0, 1.0], 0.3) == pytest.approx(-np.log(0.7), rel=1e-12)
+    assert kinf([0.5, 0.5], [0.0, 1.0], 0.5 + 2.0**-24) == pytest.approx(2 * 2.0**-48, rel=1e-7)
+
+
+@given(seeds, st.floats(1e-9, 5))
+def test_max_kl_inverts_kinf(seed, radius):
+    row, values, _ = row_and_values(seed)
+    best = max_kl(row, values, radius)
+    if values.max() - best > 1e-7:
+        assert kinf(row, values, best) == pytest.approx(radius, rel=1e-5)
+    else:
+        assert kinf(row, values, values.max() - 1e-6) <= radius
+
+
+@given(seeds, st.floats(0, 2.5))
+def test_max_l1_agrees_with_the_papers_procedure(seed, radius):
+    row, values, _ = row_and_values(seed)
+    assert max_l1(7 * row, values, radius, 7.0) == pytest.approx(references.max_l1(row, values, radius), abs=1e-12)
+
+
+@pytest.mark.parametrize("function", [kinf, max_kl])
+def test_gradients_agree_with_finite_differences(x64, function):
+    rng = np.random.default_rng(0)
+    row, values = np.array([0.2, 0.5, 0.0, 0.3]), np.array([0.1, -0.4, 1.0, 0.6])
+    direction = references.tangent(rng, row), rng.normal(size=4)
+
+    def along(t):
+        return function(row + t * direction[0], values + t * direction[1], 0.3 + t)
+
+    assert jax.grad(along)(0.0) == pytest.approx(references.central_difference(along), rel=1e-6)
+
+
+def test_series_agree_with_the_c_library(x64):
+    x = np.concatenate([np.geomspace(1e-300, 1e300, 5000), np.linspace(0.5, 2, 5000)])
+    np.testing.assert_allclose(jax.jit(elementary.log)(x), np.log(x), rtol=2e-15)
+    x = np.concatenate([x, -np.geomspace(1e-300, 1 - 1e-16, 5000)])
+    np.testing.assert_allclose(jax.jit(elementary.log1p)(x), np.log1p(x), rtol=2e-15)
+    x = np.linspace(-np.pi / 2, np.pi / 2, 5001)
+    np.testing.assert_allclose(jax.jit(elementary.sine)(x), np.sin(x), rtol=2e-15)

@@ -1,0 +1,52 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxrl_bounds as jb
+from jaxrl_bounds.numerics import kernels, when
+from jaxrl_bounds.numerics.workers import run_chunks
+
+
+def test_plain_calls_give_float64_and_leave_the_settings_alone():
+    gain = jb.solve(jb.MDP.from_arrays([[[1.0]]], [[0.1]])).gain
+    assert gain == 0.1 and gain.dtype == np.float64
+    assert jnp.zeros(1).dtype == jnp.float32
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad, lambda f: lambda r: jax.vmap(f)(r[None])])
+def test_a_trace_without_x64_gets_the_line_to_add(transform):
+    mdp = jb.models.three_state()
+    with pytest.raises(RuntimeError, match=r'jax.config.update\("jax_enable_x64", True\)'):
+        transform(lambda rewards: jb.solve(mdp.replace(rewards=rewards)).gain)(mdp.rewards)
+
+
+def test_a_concrete_model_can_be_solved_inside_a_float32_trace():
+    assert jax.jit(lambda x: x * jb.solve(jb.models.three_state()).gain)(2.0) == pytest.approx(2 * 0.7160293)
+
+
+def test_when_selects_lane_by_lane():
+    doubled = jax.vmap(lambda x: when(x > 1, lambda: 2 * x, x))
+    assert doubled(jnp.arange(4)).tolist() == [0, 1, 4, 6]
+    assert doubled(jnp.arange(2)).tolist() == [0, 1]
+
+
+def test_unused_arguments_and_unsupported_primitives_compile():
+    def order(x, unused, empty):
+        return jnp.sort(x)
+
+    def double(x, unused, empty):
+        return 2 * x
+
+    arguments = np.array([2, 1]), np.ones(3), np.ones(0)
+    assert kernels.unsupported_primitives(jax.make_jaxpr(order)(*arguments).jaxpr) == {"sort"}
+    assert kernels.compile_whole(order)(*arguments).tolist() == [1, 2]
+    assert kernels.compile_whole(double)(*arguments).tolist() == [4, 2]
+
+
+def test_chunks_cover_every_job_once_and_pass_errors_on():
+    seen = []
+    run_chunks(lambda start, stop: seen.extend(range(start, stop)), 1001, least=1, most=64, workers=3)
+    assert sorted(seen) == list(range(1001))
+    with pytest.raises(ZeroDivisionError):
+        run_chunks(lambda start, stop: 1 / (start - 5), 100, least=5, most=5, workers=2)
