@@ -8,9 +8,11 @@ DISCOUNT = 0.95
 
 
 def jaxdp(transitions, rewards):
+    import chex
     import jaxdp
 
     jax.config.update("jax_enable_x64", True)
+    chex.disable_asserts()
     planner = jaxdp.planning.PolicyIteration(gamma=DISCOUNT)
 
     @jax.jit

@@ -78,7 +78,7 @@ def expected(transitions: jax.Array, values: jax.Array) -> jax.Array:
 def _first_policy(problem: Problem) -> tuple[jax.Array, jax.Array]:
     """A few sweeps of value iteration, each far cheaper than the evaluation of a poor policy."""
     rewards = jnp.where(problem.mask, problem.rewards, -jnp.inf)
-    most = jnp.minimum(4 * len(rewards), problem.max_iterations // 2)
+    most = jnp.minimum(10 * len(rewards), problem.max_iterations // 2)
 
     def sweep(last: _Sweep) -> _Sweep:
         totals = rewards + expected(problem.transitions, problem.discounted(last.values))

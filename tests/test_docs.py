@@ -1,0 +1,30 @@
+"""The manual's examples run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import jax
+import pytest
+
+import jaxrl_bounds as jb
+from jaxrl_bounds.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))
+    names = {"__name__": __name__}
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(text, names)
+        elif language == "csv":
+            Path("model.csv").write_text(text)
+            assert jb.solve(jb.load("model.csv")).policy.tolist() == [0, 1]
+        else:
+            for command in re.findall(r"jaxrl-bounds (.*)", text):
+                assert main(shlex.split(command)) == 0
