@@ -34,7 +34,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 def number(cell: str, decimal_mark: str | None) -> float:
     """A cell's value: a decimal, a percentage or a fraction. `decimal_mark` settles the likes of 1,234."""
     text = _tidy(cell)
-    if text.count("/") == 1:
+    if re.fullmatch(r"[-+\d., ]+/[\d., ]+", text):
         above, below = (number(part, decimal_mark) for part in text.split("/"))
         if not below:
             raise InputError(f"{cell!r} divides by zero")

@@ -54,6 +54,15 @@ def _summed(shape: tuple[int, ...], index: tuple[np.ndarray, ...], amounts: np.n
     return totals
 
 
+def _lookalikes(labels: tuple[str, ...]) -> list[str]:
+    """A remark on the first two labels that may be one name, typed in two ways."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (other := seen.setdefault("".join(label.casefold().split()).rstrip("."), label)) != label:
+            return [f"{other!r} and {label!r} were read as different labels."]
+    return []
+
+
 def read_transition_list(path: Path, options: Options) -> MDP:
     """Read a CSV or TSV file. Repeated transitions add up, and a pair with no rows is unavailable."""
     options.refuse("a transition list", "layout", "transitions_key", "rewards_key")
@@ -95,4 +104,8 @@ def read_transition_list(path: Path, options: Options) -> MDP:
         if differences.any():
             notes.append(AVERAGED_NOTE)
             found["reward_range"] = default_range(np, pay.min(), pay.max(), True)
-    return options.build(transitions, means, Description(states, actions, costs, tuple(notes)), **found)
+    alike = _lookalikes(states) + _lookalikes(actions)
+    try:
+        return options.build(transitions, means, Description(states, actions, costs, (*notes, *alike)), **found)
+    except InputError as error:
+        raise InputError("\n".join([str(error), *alike])) from None

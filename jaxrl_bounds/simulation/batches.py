@@ -113,7 +113,8 @@ class Simulation:
         return program
 
     @functools.cached_property
-    def _worlds(self) -> World:
+    def worlds(self) -> World:
+        """The models, solved and tabulated, with a leading instance axis."""
         with plain_call():
             worlds = compile_whole(_build_worlds)(self.batch)
         if self.single:
@@ -123,7 +124,7 @@ class Simulation:
     def compile(self) -> Runs:
         """Compile, by running no jobs. The result shows the shapes of the outputs."""
         with plain_call():
-            return self._program(self._worlds)(0, 0)
+            return self._program(self.worlds)(0, 0)
 
     def run(self, progress: Callable[[int], None] | None = None) -> Runs:
         """Run every job."""
@@ -131,7 +132,7 @@ class Simulation:
         request.check_output(self.jobs * sum(math.prod(x.shape[1:]) for x in jax.tree.leaves(blank)))
         results = jax.tree.map(lambda x: np.empty((self.jobs, *x.shape[1:]), x.dtype), blank)
         with plain_call():
-            program = self._program(self._worlds)
+            program = self._program(self.worlds)
 
         def work(start: int, stop: int) -> None:
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(program(start, stop)), strict=True):

@@ -14,7 +14,6 @@ from jaxrl_bounds.bounds import lower_bound
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.numerics.status import InputError, Status
 from jaxrl_bounds.numerics.workers import default_workers
-from jaxrl_bounds.planning import solve
 from jaxrl_bounds.simulation import Simulation
 from jaxrl_bounds.study.names import find_learners
 
@@ -63,12 +62,10 @@ def compare(
 
     # Compiling takes seconds and one core, so all programs are compiled side by side.
     with ThreadPoolExecutor(workers or default_workers()) as pool:
-        compiled = [pool.submit(study.compile) for study in reversed(studies)]
         floor = pool.submit(lower_bound, mdp, throw=False)
-        solution = pool.submit(solve, mdp).result()
-        bound = floor.result()
-        for future in compiled:
-            future.result()
+        world = jax.tree.map(lambda x: np.asarray(x)[0], studies[0].worlds)  # raises if regret is not defined
+        list(pool.map(Simulation.compile, reversed(studies)))
+    bound, gaps = floor.result(), np.where(mdp.mask, world.gaps, np.inf)
     runs = [study.run(progress) for study in studies]
 
     import xarray  # slow to import, and only needed here
@@ -83,9 +80,9 @@ def compare(
         "episodes": stacked("episodes"),
         "status": stacked("status"),
         "settings": ("agent", [repr(learner) for learner in learners.values()]),
-        "gain": ((), solution.gain),
-        "policy": ("state", solution.policy),
-        "gaps": (("state", "action"), solution.gaps),
+        "gain": ((), world.gain),
+        "policy": ("state", gaps.argmin(-1)),
+        "gaps": (("state", "action"), gaps),
         "K": ((), bound.value),
         "K_lower": ((), bound.lower),
         "K_upper": ((), bound.upper),

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from jaxrl_bounds.numerics.status import Status, failed
 
@@ -29,6 +28,8 @@ def estimate(samples: Any, level: float = 0.95) -> Estimate:
     >>> estimate([1.0, 3.0]).high.round(2)
     np.float64(14.71)
     """
+    from scipy import special  # slow to import
+
     samples = np.asarray(samples, np.float64)
     count, mean = len(samples), samples.mean(0)
     error = samples.std(0, ddof=1) / np.sqrt(count) if count > 1 else mean * np.nan

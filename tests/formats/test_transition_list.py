@@ -76,6 +76,11 @@ def test_costs_finite_rewards_and_means(load):
     assert np.isnan(load(HEADER + "0,a,0,1,2\n0,b,0,1,5\n0,c,0,1,9\n").reward_range).all()
 
 
+def test_a_label_typed_in_two_ways_is_pointed_out(load):
+    with pytest.raises(jb.InputError, match="'Low' and 'low' were read as different"):
+        load(CLEAN.replace("low,wait,low", "Low,wait,low"))
+
+
 def test_outcomes_are_never_added_together(load):
     text = "idstatefrom,idaction,idoutcome,idstateto,probability,reward\n0,0,0,0,1,0.25\n0,0,1,0,1,0.75\n"
     with pytest.raises(jb.InputError, match=r"holds 2 models \(0, 1\)"):
@@ -93,7 +98,7 @@ def test_outcomes_are_never_added_together(load):
         (CLEAN.replace("reward", "reward,cost"), "both a reward and a cost"),
         (CLEAN.replace("reward", "reward,p"), "several columns for probability"),
         (CLEAN.replace("0.25", "a quarter"), "line 3, probability: 'a quarter' is not a finite number"),
-        (CLEAN.replace("-2", "nan"), "line 4, reward"),
+        (CLEAN.replace("-2", "n/a"), "line 4, reward: 'n/a' is not"),
         (CLEAN.replace("-2", ""), "line 4, reward: the cell is empty"),
         (CLEAN.replace("low,push", ",push"), "line 4, state: the cell is empty"),
         (CLEAN.replace("0.25", "-0.25"), "line 3: the probability -0.25 is negative"),
