@@ -7,10 +7,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.agents.base import NO_LIMIT, Episodic, Plan, setting
 from jaxrl_bounds.agents.units import unit_means, unit_scale
-from jaxrl_bounds.bounds import covers_all_states, exploration_rates
+from jaxrl_bounds.bounds import exploration_rates
 from jaxrl_bounds.mdp import MDP, Counts, Spec
 from jaxrl_bounds.numerics import failed, max_kl, when
-from jaxrl_bounds.planning import extended_value_iteration, policy_iteration
+from jaxrl_bounds.planning import covers_all_states, extended_value_iteration, policy_iteration
 
 
 class _Memory(struct.PyTreeNode):
@@ -31,7 +31,7 @@ class DEL(Episodic):
     """Visit each pair as often as the estimated model's lower bound demands, and otherwise exploit.
 
     A pair's target is rate (1 + margin) log t, capped at the count of its state's best action. Where the
-    estimate's optimal actions leave states unvisited the rates do not apply, and the learner is optimistic
+    estimate's optimal policy leaves states unvisited the rates do not apply, and the learner is optimistic
     over KL sets at the same level instead. This form has no proof; `PublishedDEL` is the paper's.
 
     Args:
@@ -64,10 +64,11 @@ class DEL(Episodic):
         model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
         level = (1 + self.margin) * jnp.log(counts.time + 2.0)
         (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
-        covered = covers_all_states(model, gaps) | failed(choice.policy_status)
+        is_best = jnp.arange(spec.actions) == choice.policy[:, None]
+        # Ties in an estimate mostly mean that no reward has been found yet, so they do not count as cover.
+        covered = covers_all_states(model, is_best) | failed(choice.policy_status)
 
         def directed() -> jax.Array:
-            is_best = jnp.arange(spec.actions) == choice.policy[:, None]
             rates = jnp.where(gaps == 0, jnp.inf, exploration_rates(model, bias, gaps, choice.tolerance))
             return jnp.where(is_best, 0.0, jnp.fmin(rates * level, (visits * is_best).sum(-1, keepdims=True)))
 

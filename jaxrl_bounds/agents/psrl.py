@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxrl_bounds.agents.base import Episodic, Plan, doubling_quotas, setting
+from jaxrl_bounds.agents.base import Episodic, Plan, setting
 from jaxrl_bounds.agents.units import unit_means
 from jaxrl_bounds.mdp import Counts, Spec
 from jaxrl_bounds.numerics import dirichlet, normal
@@ -28,12 +28,14 @@ class PSRL(Episodic):
 
     Args:
         prior: the Dirichlet weight of each next state.
+        growth: the share by which a count grows in an episode. A smaller one thins the regret's heavy tail.
         max_iterations: a cap on planning.
 
     Reference: Osband, Russo and Van Roy (2013), with UCRL2's episodes.
     """
 
     prior: float = setting(1.0, above=0)
+    growth: float = setting(1.0, above=0)
     max_iterations: int = setting(100_000, least=1)
 
     def plan(self, memory: Spec, counts: Counts, key: jax.Array) -> tuple[Spec, Plan]:
@@ -41,4 +43,4 @@ class PSRL(Episodic):
         rows = dirichlet(for_rows, counts.transitions + jnp.float64(self.prior))
         rewards = sample_rewards(memory, counts, for_rewards)
         _, choice = policy_iteration(rows, rewards, memory.mask, self.max_iterations)
-        return memory, Plan(choice.policy, doubling_quotas(counts), status=choice.policy_status)
+        return memory, Plan(choice.policy, jnp.maximum(self.growth * counts.visits, 1), status=choice.policy_status)

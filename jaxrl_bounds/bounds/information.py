@@ -11,6 +11,7 @@ from jaxrl_bounds.mdp.rewards import RewardLaw, reward_law
 from jaxrl_bounds.numerics.derivatives import implicit
 from jaxrl_bounds.numerics.lanes import in_turn
 from jaxrl_bounds.numerics.lifts import Rows, lift_lagrangian, lift_price
+from jaxrl_bounds.numerics.precision import float64_call
 
 Pairs = Float[Array, "S A"]
 
@@ -77,8 +78,10 @@ def pair_information(mdp: MDP, bias: jax.Array, gaps: Pairs, tolerance: Pairs) -
     return implicit(in_turn(_search), _tangent)(problem)
 
 
+@float64_call
+@jax.jit
 def exploration_rates(mdp: MDP, bias: jax.Array, gaps: Pairs, tolerance: Pairs | float = 0.0) -> Pairs:
-    """1 / I(x, a) for critical pairs and 0 for the others, for use inside traced code.
+    """1 / I(x, a) for critical pairs and 0 for the others.
 
     A pair is critical if its gap is positive, and some model raises it by `tolerance` more than that. A rate
     that cannot be resolved is NaN.

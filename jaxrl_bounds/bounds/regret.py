@@ -11,9 +11,10 @@ from jaxrl_bounds.mdp.calls import evaluate
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.mdp.rewards import range_status, reward_law, reward_scale
 from jaxrl_bounds.numerics.indexing import chosen
+from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.status import Status, first_failure, flag
-from jaxrl_bounds.planning.chains import strongly_connected
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, Choice, expected, policy_iteration
+from jaxrl_bounds.planning.travel import covers_all_states
 
 _WIDEST_BRACKET = 1e-2
 
@@ -31,11 +32,7 @@ class Bound(struct.PyTreeNode):
     status: Int[Array, "*batch"]
 
 
-def covers_all_states(mdp: MDP, gaps: jax.Array) -> jax.Array:
-    """Whether optimal actions alone lead from every state to every other, so that travel is free."""
-    return strongly_connected(((gaps == 0)[..., None] & (mdp.transitions > 0)).any(1))
-
-
+@float64_call
 def simplified_rates(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> jax.Array:
     """2 ((H + 1) / gap)^2, for rewards in [0, 1], on suboptimal pairs: enough by Pinsker's inequality."""
     suboptimal = (gaps > 0) & (gaps < jnp.inf)
@@ -83,7 +80,7 @@ def _lower_bound(mdp: MDP, max_iterations: jax.Array) -> Bound:
         choice.status,
         flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
         range_status(mdp),
-        flag(~covers_all_states(mdp, gaps), Status.UNVISITED_STATES),
+        flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
         flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
     )
     return Bound(

@@ -1,5 +1,6 @@
 """The `jaxrl-bounds` command."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -13,8 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(app(arguments, result_action="return_value") or 0)
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
+        print("interrupted", file=sys.stderr, flush=True)
+        os._exit(130)  # a compiled run cannot be stopped, and a normal exit would wait for it
     except BrokenPipeError:
         return 141
     except (ValueError, OSError, MemoryError) as error:

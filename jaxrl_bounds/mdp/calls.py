@@ -49,7 +49,8 @@ def _rescaled(rows: jax.Array) -> jax.Array:
     flat = rows.reshape(-1, rows.shape[-1])  # the shape that validation sums, so XLA keeps one copy for both
     sums = validation.row_sums(jnp, flat)
     inexact = (jnp.abs(sums - 1) > 1e-14).any()
-    return lax.while_loop(lambda c: c[1], lambda c: (c[0] / sums[..., None], ~c[1]), (flat, inexact))[0].reshape(rows.shape)
+    flat, _ = lax.while_loop(lambda c: c[1], lambda c: (c[0] / sums[:, None], ~c[1]), (flat, inexact))
+    return flat.reshape(rows.shape)
 
 
 def prepared(mdp: MDP) -> tuple[MDP, jax.Array]:

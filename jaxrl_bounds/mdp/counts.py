@@ -10,6 +10,7 @@ from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.mdp.transition import Transition
 from jaxrl_bounds.numerics.indexing import increment
+from jaxrl_bounds.numerics.precision import float64_call
 
 
 class Spec(struct.PyTreeNode):
@@ -33,6 +34,7 @@ class Spec(struct.PyTreeNode):
         return self.mask.shape[1]
 
     @classmethod
+    @float64_call
     def of(cls, mdp: MDP) -> "Spec":
         """The public facts about one model."""
         reward_range, known = jnp.asarray(mdp.reward_range), None
@@ -60,6 +62,7 @@ class Counts(struct.PyTreeNode):
     state: Int[Array, ""]  # where the next step starts
 
     @classmethod
+    @float64_call
     def zeros(cls, spec: Spec, state: jax.Array | int = 0) -> "Counts":
         """The history before the first step."""
         pairs = spec.mask.shape
@@ -72,6 +75,7 @@ class Counts(struct.PyTreeNode):
             state=jnp.asarray(state, jnp.int64),
         )
 
+    @float64_call
     def add(self, spec: Spec, step: Transition) -> "Counts":
         """The history after one more step."""
         pair, tallies = (step.state, step.action), self.reward_tallies
@@ -86,6 +90,7 @@ class Counts(struct.PyTreeNode):
             state=jnp.asarray(step.next_state, jnp.int64),
         )
 
+    @float64_call
     def mean_rewards(self, spec: Spec) -> Float[Array, "S A"]:
         """The known rewards, or else the sample means: the bottom of the range, or 0, where there are none."""
         if spec.known_rewards is not None:
@@ -94,6 +99,7 @@ class Counts(struct.PyTreeNode):
         means = jnp.clip(self.reward_sums / jnp.maximum(self.visits, 1), low, high)
         return jnp.where((self.visits == 0) & jnp.isfinite(low), low, means)
 
+    @float64_call
     def empirical_model(self, spec: Spec) -> MDP:
         """The model of greatest likelihood. An unvisited pair has a uniform row and the lowest reward."""
         seen, scale = (self.visits > 0)[..., None], (1 / jnp.maximum(self.visits, 1))[..., None]

@@ -62,6 +62,9 @@ class MDP:
 
     def replace(self, **changes: Any) -> "MDP":
         """A copy with some fields changed. It is checked when it is used."""
+        for name, value in changes.items():
+            if isinstance(value, list | tuple | int | float):
+                changes[name] = (jnp if is_traced(value) else np).asarray(value, bool if name == "mask" else np.float64)
         mdp = dataclasses.replace(self, **changes)
         if mdp.reward_model != "finite" or mdp.reward_values is None:
             return mdp

@@ -1,5 +1,7 @@
 """Tables for drawing from a row with one random word: Walker's aliases, and thresholds for short rows."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,9 +23,10 @@ def alias_row(probabilities: jax.Array) -> jax.Array:
     width = 1 << bits
     weights = jnp.pad(probabilities, (0, width - probabilities.size)) * width
     columns = jnp.arange(width)
+    search = functools.partial(jnp.searchsorted, method="compare_all" if width <= 64 else "scan")
     heavy = weights >= jnp.minimum(1, weights.max())
     rank = jnp.cumsum(heavy)
-    heavies = jnp.searchsorted(rank, columns + 1, method="scan")
+    heavies = search(rank, columns + 1)
     last = rank[-1] - 1
 
     # Whole numbers make the running sums exact, and so monotone.
@@ -32,8 +35,8 @@ def alias_row(probabilities: jax.Array) -> jax.Array:
     deficits = jnp.cumsum(jnp.pad(jnp.where(heavy, 0, unit - mass), (1, 0)))
     surpluses = jnp.cumsum(jnp.where(heavy, jnp.maximum(mass - unit, 0), 0))
 
-    donor = jnp.minimum(jnp.searchsorted(surpluses, deficits[:-1], side="right"), heavies[last])
-    overspent = deficits[jnp.minimum(jnp.searchsorted(deficits, surpluses), width)] - surpluses
+    donor = jnp.minimum(search(surpluses, deficits[:-1], side="right"), heavies[last])
+    overspent = deficits[jnp.minimum(search(deficits, surpluses), width)] - surpluses
     keep = jnp.clip(jnp.where(heavy, unit - overspent, mass), 0, unit - 1).astype(jnp.uint64)
     alias = jnp.where(heavy, heavies[jnp.minimum(rank, last)], donor)
     return keep << np.uint64(bits + 2) | alias.astype(jnp.uint64)

@@ -12,14 +12,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def require_x64() -> None:
+    """Raise unless JAX computes in float64."""
+    if jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
+        raise RuntimeError(
+            "Your own JAX code, such as jit, grad or vmap, casts its inputs to float32. Add this line "
+            'at the top of your program:\n    jax.config.update("jax_enable_x64", True)'
+        )
+
+
 def is_traced(*trees: Any) -> bool:
     """Whether any value comes from a `jit`, `grad` or `vmap`. If so, x64 must be on."""
     traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
-    if traced and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
-        raise RuntimeError(
-            "Under your own jit, grad or vmap, JAX has already cast the inputs to float32. Add this line "
-            'at the top of your program:\n    jax.config.update("jax_enable_x64", True)'
-        )
+    if traced:
+        require_x64()
     return traced
 
 

@@ -49,11 +49,10 @@ def run_chunks(
             cancelled.set()
             raise
 
-    if threads <= 1:
-        return serve()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for future in [pool.submit(serve) for _ in range(threads)]:
-                future.result()
-        finally:
-            cancelled.set()
+    pool = ThreadPoolExecutor(threads)  # even for one thread: the caller stays free to take Ctrl-C
+    try:
+        for future in [pool.submit(serve) for _ in range(threads)]:
+            future.result()
+    finally:
+        cancelled.set()
+        pool.shutdown(wait=False)  # after Ctrl-C, a long job in flight must not hold the caller

@@ -5,11 +5,12 @@ from jaxrl_bounds.planning.chains import stationary_law
 from jaxrl_bounds.planning.discounted import DiscountedSolution, solve_discounted
 from jaxrl_bounds.planning.howard import policy_iteration
 from jaxrl_bounds.planning.optimistic import extended_value_iteration
-from jaxrl_bounds.planning.travel import diameter
+from jaxrl_bounds.planning.travel import covers_all_states, diameter
 
 __all__ = [
     "DiscountedSolution",
     "Solution",
+    "covers_all_states",
     "diameter",
     "extended_value_iteration",
     "policy_iteration",

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxrl_bounds.numerics.derivatives import implicit
 from jaxrl_bounds.numerics.indexing import chosen, one_hot
 from jaxrl_bounds.numerics.lanes import in_turn, when
+from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
 from jaxrl_bounds.planning.chains import reduce_chain
 from jaxrl_bounds.planning.evaluation import RESOLUTION, SMALL, Evaluation, discounted_visits, evaluate_policy
@@ -182,6 +183,8 @@ def _tangent(problem: Problem, change: Problem, solution: tuple[Values, Choice])
     return Values(d_gains, d_bias, jnp.where((gaps > 0) & (gaps < jnp.inf), d_gaps, 0.0))
 
 
+@float64_call
+@jax.jit
 def policy_iteration(
     transitions: jax.Array,
     rewards: jax.Array,
@@ -189,7 +192,7 @@ def policy_iteration(
     max_iterations: jax.Array | int = MAX_ITERATIONS,
     discount: jax.Array | None = None,
 ) -> tuple[Values, Choice]:
-    """Solve one problem, given as valid float64 arrays. For use inside traced code.
+    """Solve one problem, given as valid float64 arrays. It is the core of `solve`, for learners.
 
     `max_iterations` caps sweeps and evaluations together. The values are void if the status is a failure.
     """

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxrl_bounds.numerics.precision import require_x64
 from jaxrl_bounds.numerics.status import Status, flag
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS
 
@@ -43,6 +44,7 @@ def extended_value_iteration(
 
     Reference: Jaksch, Ortner and Auer (2010), section 3.1.2.
     """
+    require_x64()
     rewards = jnp.where(mask, rewards, -jnp.inf)
 
     def update(values: jax.Array, totals: jax.Array, iterations: jax.Array) -> Carry:

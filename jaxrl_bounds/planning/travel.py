@@ -1,4 +1,4 @@
-"""The diameter: the longest expected time to travel between two states by the fastest policy."""
+"""Travel between states: whether it is possible, and the longest that it takes."""
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from jaxrl_bounds.mdp.calls import evaluate
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.numerics.indexing import entry
+from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.status import Status, failed
 from jaxrl_bounds.planning.chains import strongly_connected
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
@@ -17,6 +18,12 @@ from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
 class _Diameter(struct.PyTreeNode):
     value: Float[Array, ""]
     status: Int[Array, ""]
+
+
+@float64_call
+def covers_all_states(mdp: MDP, pairs: jax.Array) -> jax.Array:
+    """Whether these pairs alone lead from every state to every other."""
+    return strongly_connected((pairs[..., None] & (mdp.transitions > 0)).any(1))
 
 
 def _longest_trip(mdp: MDP, target: jax.Array, max_iterations: jax.Array) -> _Diameter:
@@ -30,7 +37,7 @@ def _longest_trip(mdp: MDP, target: jax.Array, max_iterations: jax.Array) -> _Di
 
 
 def _diameter(mdp: MDP, max_iterations: jax.Array) -> _Diameter:
-    connected = strongly_connected((mdp.mask[..., None] & (mdp.transitions > 0)).any(1))
+    connected = covers_all_states(mdp, mdp.mask)
     frozen = lax.stop_gradient(mdp)
     trips = lax.map(lambda target: _longest_trip(frozen, target, max_iterations), jnp.arange(mdp.states))
     longest = _longest_trip(mdp, jnp.argmax(trips.value), max_iterations)  # only this one has a derivative

@@ -68,7 +68,12 @@ def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     axes.set_yscale("symlog", linthresh=1)
     if needed.size <= _MOST_LABELLED_PAIRS:
         axes.margins(y=0.2)
-        for state, action, place in zip(states, actions, needed, strict=True):
+        places = np.sort(needed)
+        spacing = (np.log1p(places[-1] * 1.5) - np.log1p(places[0] / 1.5)) / 40
+        for index in range(1, places.size):  # push apart labels that would overlap
+            places[index] = max(places[index], np.expm1(np.log1p(places[index - 1]) + spacing))
+        order = np.argsort(needed)
+        for state, action, place in zip(states[order], actions[order], places, strict=True):
             label = f"({results['state'].values[state][:16]}, {results['action'].values[action][:16]})"
             where = axes.get_xaxis_transform()
             axes.text(place, 0.02, label, transform=where, rotation=90, ha="center", fontsize=7, parse_math=False)

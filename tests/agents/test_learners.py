@@ -80,8 +80,10 @@ def test_del_stays_near_the_floor(mdp, limit):
 
 
 def test_del_travels_when_its_estimate_leaves_states_unvisited():
-    regret = jb.simulate(agents.DEL(), jb.models.riverswim(variant="strehl-littman"), 10**5, 500, times=[]).regret
-    assert regret.max() < 0.3 * 0.0669 * 10**5  # staying at the bank would lose the whole gain
+    mdp = jb.models.riverswim(variant="strehl-littman")
+    regret = jb.simulate(agents.DEL(), mdp, 10**5, 500, times=[]).regret
+    assert regret.mean() < 2 * jb.lower_bound(mdp).value * np.log(10**5)
+    assert regret.max() < 0.15 * 0.0669 * 10**5  # staying at the bank would lose the whole gain
 
 
 def test_published_del_is_linear_below_its_truncation_and_fills_its_quota_without_it():

@@ -11,6 +11,8 @@ from jaxrl_bounds.numerics.workers import run_chunks
 def test_plain_calls_give_float64_and_leave_the_settings_alone():
     gain = jb.solve(jb.MDP.from_arrays([[[1.0]]], [[0.1]])).gain
     assert gain == 0.1 and gain.dtype == np.float64
+    known = jb.MDP.from_arrays([[[1.0]]], [[0.1]], "known").replace(reward_range=(0, 0.3))
+    assert jb.Spec.of(known).known_rewards.tolist() == [[0.1]] and jb.Spec.of(known).reward_range.tolist() == [0, 0.3]
     assert jnp.zeros(1).dtype == jnp.float32
 
 
