@@ -31,10 +31,7 @@ class Learner(Node):
         for field in dataclasses.fields(self):
             if "above" in field.metadata:
                 value, limits = getattr(self, field.name), field.metadata
-                yield (
-                    field,
-                    (value > limits["above"]) & (value >= limits["least"]) & (value < limits["below"]),
-                )
+                yield (field, (value > limits["above"]) & (value >= limits["least"]) & (value < limits["below"]))
 
     def check(self) -> None:
         """Raise if a setting is out of range."""

@@ -84,14 +84,7 @@ def _lower_bound(mdp: MDP, max_iterations: jax.Array) -> Bound:
         flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
     )
     return Bound(
-        value,
-        rates,
-        value - width - rounding,
-        value + rounding,
-        crude.sum(),
-        crude.max() * gaps.size,
-        gaps,
-        status,
+        value, rates, value - width - rounding, value + rounding, crude.sum(), crude.max() * gaps.size, gaps, status
     )
 
 

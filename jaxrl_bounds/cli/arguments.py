@@ -76,12 +76,7 @@ def solve(
 
 @app.command
 def bound(
-    model: Model,
-    /,
-    *,
-    max_iterations: MaxIterations = 100_000,
-    json: Json = False,
-    options: ModelOptions = _DEFAULTS,
+    model: Model, /, *, max_iterations: MaxIterations = 100_000, json: Json = False, options: ModelOptions = _DEFAULTS
 ) -> int:
     """Find the constant K of the regret floor K log T, and each pair's exploration rate."""
     from jaxrl_bounds.cli import commands

@@ -23,7 +23,7 @@ from jaxrl_bounds.numerics import InputError, SolverError, Status
 from jaxrl_bounds.simulation.request import whole_number
 from jaxrl_bounds.study import storage
 from jaxrl_bounds.study.names import find_learners, find_model, parameters
-from jaxrl_bounds.study.wording import describe_rewards, to_json, users_range
+from jaxrl_bounds.study.wording import counted, describe_rewards, to_json, users_range
 
 
 @contextlib.contextmanager
@@ -65,19 +65,14 @@ def _print_json(source: str, mdp: MDP, result: dict[str, Any]) -> None:
 
 def _heading(source: str, mdp: MDP) -> None:
     rewards = describe_rewards(mdp.reward_model, mdp.reward_range, float(mdp.reward_variance), mdp.description.costs)
-    line(f"{source}: {mdp.states} states, {mdp.actions} actions, {rewards}")
+    line(f"{source}: {counted(mdp.states, 'state')}, {counted(mdp.actions, 'action')}, {rewards}")
     for note in mdp.description.notes:
         line(note)
     line()
 
 
 def solve(
-    source: str,
-    options: dict[str, Any],
-    discount: float | None,
-    diameter: bool,
-    max_iterations: float,
-    json: bool,
+    source: str, options: dict[str, Any], discount: float | None, diameter: bool, max_iterations: float, json: bool
 ) -> int:
     """The `solve` command."""
     cap = _cap(max_iterations)
@@ -198,7 +193,7 @@ def _print_comparison(source: str, mdp: MDP, summary: dict[str, Any], policy: np
     line(f"Average cost {show(0 - summary['gain'])}" if mdp.description.costs else f"Gain {show(summary['gain'])}")
     if not np.isnan(summary["K"]):
         line(f"K = {show(summary['K'])}, so K log T = {show(summary['floor'])}")
-    line(f"Mean regret at T = {summary['horizon']:,}, over {summary['seeds']:,} seeds:")
+    line(f"Mean regret at T = {summary['horizon']:,}, over {counted(summary['seeds'], 'seed')}:")
     rows = [
         (name, row["regret"], row["standard_error"], *row["interval"], row["over_floor"])
         for name, row in summary["agents"].items()
@@ -225,7 +220,6 @@ def list_names(json: bool) -> int:
 
     for heading, named in zip(("model", "learner"), entries.values(), strict=True):
         table(
-            [heading, "parameters", "about"],
-            [(name, typed(e["parameters"]), e["about"]) for name, e in named.items()],
+            [heading, "parameters", "about"], [(name, typed(e["parameters"]), e["about"]) for name, e in named.items()]
         )
     return 0

@@ -10,27 +10,24 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-
-def _printable(text: str, keep: str = "") -> str:
-    """Control characters, which would steer the terminal, as escapes."""
-    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+from jaxrl_bounds.study.wording import printable
 
 
 def show(value: Any) -> str:
     """A cell's text. A number has seven digits, and a missing one is a dash."""
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value + 0.0:.7g}"
-    return _printable(str(value))
+    return printable(str(value))
 
 
 def message(text: str) -> None:
     """Tell the user something that is not data."""
-    print(_printable(text, keep="\n"), file=sys.stderr)
+    print(printable(text, keep="\n"), file=sys.stderr)
 
 
 def line(text: str = "") -> None:
     """Print one line of a result."""
-    print(_printable(text))
+    print(printable(text))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -20,15 +20,7 @@ LAYOUTS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}
 _CHOOSE = "name it with layout= (--layout): sas for (S,A,S), ass for (A,S,S), or ssa for (S,S,A)"
 _TRANSITIONS = ("transitions", "transition", "probabilities", "p", "t", "q")
 _REWARDS, _COSTS = ("rewards", "reward", "r"), ("costs", "cost", "c")
-_EXTRAS = (
-    "mask",
-    "start",
-    "reward_model",
-    "reward_range",
-    "reward_variance",
-    "reward_values",
-    "reward_probabilities",
-)
+_EXTRAS = ("mask", "start", "reward_model", "reward_range", "reward_variance", "reward_values", "reward_probabilities")
 
 
 def _array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
@@ -54,30 +46,33 @@ def _key(keys: list[str], what: str, given: str | None, usual: tuple[str, ...]) 
     return matches[0]
 
 
-def _read_arrays(path: Path, options: Options) -> tuple[np.ndarray, np.ndarray | None, bool, dict[str, Any]]:
+def _read_arrays(path: Path, options: Options) -> tuple[np.ndarray, np.ndarray | None, Description, dict[str, Any]]:
+    """The transitions, the rewards, the description and the other arrays that a model can use."""
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        extras = {key: _array(archive, key) for key in (*_EXTRAS, "layout", "states", "actions") if key in keys}
-        transitions = _array(archive, _key(keys, "transitions", options.transitions_key, _TRANSITIONS))
-        if "reward_probabilities" in extras:
-            return transitions, None, False, {"reward_model": "finite"} | extras
-        key = _key(keys, "rewards", options.rewards_key, _REWARDS + _COSTS)
-        return transitions, _array(archive, key), key.lower() in _COSTS, extras
+        used = {key.lower(): key for key in keys if key.lower() in (*_EXTRAS, "layout", "states", "actions")}
+        used["transitions"] = _key(keys, "transitions", options.transitions_key, _TRANSITIONS)
+        if "reward_probabilities" not in used or options.rewards_key or {*map(str.lower, keys)} & {*_REWARDS, *_COSTS}:
+            used["rewards"] = _key(keys, "rewards", options.rewards_key, _REWARDS + _COSTS)
+        found: dict[str, Any] = {name: _array(archive, key) for name, key in used.items()}
+    found["reward_model"] = str(found.get("reward_model", "bernoulli" if "rewards" in used else "finite"))
+    named = (found.pop(key, np.array(0)) for key in ("states", "actions"))
+    states, actions = (tuple(map(str, labels.tolist())) if labels.ndim == 1 else () for labels in named)
+    unused = [key for key in keys if key not in used.values()]
+    notes = (f"These arrays were not used: {listing(unused)}.",) if unused else ()
+    description = Description(states, actions, used.get("rewards", "").lower() in _COSTS, notes)
+    return found.pop("transitions"), found.pop("rewards", None), description, found
 
 
 def read_archive(path: Path, options: Options) -> MDP:
     """Read an archive. Its layout is taken as given, or else only if no other would make a valid model."""
     options.refuse("an archive", "outcome")
     try:
-        transitions, rewards, costs, found = _read_arrays(path, options)
+        transitions, rewards, description, found = _read_arrays(path, options)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, tokenize.TokenError, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"this is not a readable .npz archive ({error})") from None
-    states, actions = (found.pop(key, np.array(0)) for key in ("states", "actions"))
-    states, actions = (tuple(map(str, labels.tolist())) if labels.ndim == 1 else () for labels in (states, actions))
-    description = Description(states, actions, costs)
-    found["reward_model"] = str(found.get("reward_model", "bernoulli"))
     stored = found.pop("layout", None)
     layout = options.layout or (stored if stored is None else str(stored))
     if layout is not None and layout.lower() not in LAYOUTS:

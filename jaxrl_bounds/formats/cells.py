@@ -62,10 +62,7 @@ def index_labels(cells: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
     if len(wholes) == len(distinct):
         spellings = {int(text): text for text in reversed(wholes.values())}
         order = {value: index for index, value in enumerate(sorted(spellings))}
-        labels, indices = (
-            [spellings[value] for value in order],
-            {cell: order[int(wholes[cell])] for cell in distinct},
-        )
+        labels, indices = ([spellings[value] for value in order], {cell: order[int(wholes[cell])] for cell in distinct})
     else:
         labels, indices = distinct, {cell: index for index, cell in enumerate(distinct)}
     return tuple(labels), np.fromiter(map(indices.__getitem__, cells), np.int64, len(cells))

@@ -76,10 +76,7 @@ def read_table(path: Path) -> Table:
     try:
         header = [cell.strip() for cell in next(reader)]
         places = {name: index for index, heading in enumerate(header) if (name := _column(heading))}
-        needed, width = (
-            max(places.values()) + 1,
-            max(index for index, heading in enumerate(header) if heading) + 1,
-        )
+        needed, width = (max(places.values()) + 1, max(index for index, heading in enumerate(header) if heading) + 1)
         for raw in reader:
             row = [cell.strip() for cell in raw]
             if not any(row) or row == header or (row[0].startswith("#") and not any(row[needed - 1 :])):

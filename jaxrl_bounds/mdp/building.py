@@ -47,19 +47,16 @@ def _pair_rewards(xp: Any, rewards: Any, transitions: Any) -> tuple[Any, Any, An
     pairs = transitions.shape[:-1]
     if rewards.shape == transitions.shape:
         possible = transitions > 0
-        least, most = (
-            xp.where(possible, rewards, np.inf).min(-1),
-            xp.where(possible, rewards, -np.inf).max(-1),
-        )
+        least, most = (xp.where(possible, rewards, np.inf).min(-1), xp.where(possible, rewards, -np.inf).max(-1))
         mean = (transitions * xp.where(possible, rewards, 0)).sum(-1) / xp.maximum(transitions.sum(-1), 1e-300)
         # Averaging equal numbers must not move them, or it would break ties and leave the range.
         return mean + _constant(xp, xp.where(least == most, least - mean, 0), mean), least, most
-    if rewards.shape == pairs[:-1]:
+    if rewards.shape == pairs[:1] and len(pairs) == 2:  # in a batch, (instances, S) could be taken for (S, A)
         rewards = xp.broadcast_to(rewards[..., None], pairs)
     if rewards.shape != pairs:
         raise InputError(
             f"rewards have shape {rewards.shape}, where transitions of shape {transitions.shape} need "
-            f"{pairs}, {pairs[:-1]} or {transitions.shape}"
+            f"{pairs} or {transitions.shape}"
         )
     return rewards, rewards, rewards
 
@@ -67,6 +64,13 @@ def _pair_rewards(xp: Any, rewards: Any, transitions: Any) -> tuple[Any, Any, An
 def _constant(xp: Any, correction: Any, mean: Any) -> Any:
     correction = xp.where(xp.isfinite(mean), correction, 0)
     return correction if xp is np else jax.lax.stop_gradient(correction)
+
+
+def _mask(xp: Any, mask: Any, pairs: tuple[int, ...]) -> Any:
+    mask = _floats(xp, "mask", True if mask is None else mask, pairs)
+    if xp is np and not np.isin(mask, (0, 1)).all():
+        raise InputError("the mask must hold only true and false, or 1 and 0")
+    return mask != 0
 
 
 def _start_law(xp: Any, start: Any, shape: tuple[int, ...]) -> Any:
@@ -111,22 +115,15 @@ def build(
     description: Description,
 ) -> MDP:
     """The work of `MDP.from_arrays`. With `description.costs`, the rewards, range and values are costs."""
-    given = (
-        transitions,
-        rewards,
-        mask,
-        start,
-        reward_range,
-        reward_variance,
-        reward_values,
-        reward_probabilities,
-    )
+    given = (transitions, rewards, mask, start, reward_range, reward_variance, reward_values, reward_probabilities)
     xp: Any = jnp if is_traced(given) else np
     finite = reward_model == "finite"
     if reward_variance is not None and reward_model != "gaussian":
         raise InputError('a reward variance needs reward_model="gaussian" (--reward-model gaussian)')
     if finite != (rewards is None) or (not finite and reward_values is not None):
-        raise InputError('give rewards, or reward_model="finite" with reward_values and reward_probabilities')
+        raise InputError(
+            'give either rewards, or reward_model="finite" with reward_values and reward_probabilities: not both'
+        )
 
     transitions = _floats(xp, "transitions", transitions)
     if transitions.ndim not in (3, 4) or transitions.shape[-3] != transitions.shape[-1] or not len(transitions):
@@ -140,7 +137,7 @@ def build(
     sign = -1.0 if description.costs else 1.0
 
     with np.errstate(invalid="ignore", over="ignore"):
-        mask = _floats(xp, "mask", True if mask is None else mask, pairs) != 0
+        mask = _mask(xp, mask, pairs)
         if finite:
             reward_values, reward_probabilities = _finite_law(
                 xp, reward_values, reward_probabilities, reward_range, pairs
@@ -153,18 +150,15 @@ def build(
         else:
             means, least, most = _pair_rewards(xp, _floats(xp, "rewards", rewards), transitions)
             mask &= sign * means != -np.inf
-            low, high = (
-                xp.where(mask, least, np.inf).min((-2, -1)),
-                xp.where(mask, most, -np.inf).max((-2, -1)),
-            )
+            low, high = (xp.where(mask, least, np.inf).min((-2, -1)), xp.where(mask, most, -np.inf).max((-2, -1)))
             vary = (mask & (least < most)).any((-2, -1))
             default = default_range(xp, low, high, vary)
             if xp is np and vary.any():
                 description = dataclasses.replace(description, notes=(*description.notes, AVERAGED_NOTE))
         reward_range = default if reward_range is None else reward_range
 
-        # An unavailable action gets a harmless row, so that no solver meets a NaN.
-        transitions = xp.where(mask[..., None], transitions, xp.eye(pairs[-2])[:, None, :])
+        # An unavailable action gets a row of zeros, which is refused if the action is ever made available.
+        transitions = xp.where(mask[..., None], transitions, 0.0)
         mdp = MDP(
             transitions=_rescaled(xp, transitions) if normalise else transitions,
             rewards=sign * (means if finite else xp.where(mask, means, 0)) + 0.0,

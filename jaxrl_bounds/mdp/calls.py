@@ -16,14 +16,7 @@ from jaxrl_bounds.numerics.derivatives import on_simplex
 from jaxrl_bounds.numerics.kernels import aligned_zeros, compile_whole
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
-from jaxrl_bounds.numerics.status import (
-    InputError,
-    Status,
-    first_failure,
-    flag,
-    raise_on_failure,
-    void_on_failure,
-)
+from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag, raise_on_failure, void_on_failure
 from jaxrl_bounds.numerics.workers import run_chunks
 
 T = TypeVar("T")

@@ -42,10 +42,7 @@ class Spec(struct.PyTreeNode):
             reward_range = jnp.array([-jnp.inf, jnp.inf])
         if mdp.reward_model == "known":
             known = jnp.where(mdp.mask, mdp.rewards, 0.0)
-            least, most = (
-                jnp.where(mdp.mask, known, jnp.inf).min(),
-                jnp.where(mdp.mask, known, -jnp.inf).max(),
-            )
+            least, most = (jnp.where(mdp.mask, known, jnp.inf).min(), jnp.where(mdp.mask, known, -jnp.inf).max())
             reward_range = jnp.stack([jnp.fmin(reward_range[0], least), jnp.fmax(reward_range[1], most)])
         variance, values = jnp.asarray(mdp.reward_variance), jnp.asarray(reward_outcomes(mdp)[0])
         return cls(jnp.asarray(mdp.mask), reward_range, variance, values, known, mdp.reward_model)

@@ -79,14 +79,16 @@ class MDP:
     def validate(self) -> None:
         """Raise an `InputError` that names the first fault, if there is one."""
         validation.check_shapes(self)
+        validation.check_labels(self)
         validation.check_values(self)
 
     @classmethod
     def stack(cls, models: Sequence["MDP"]) -> "MDP":
-        """A batch of models with the same sizes and reward model. It keeps the first one's labels."""
+        """A batch of models with the same sizes and reward model. It keeps the labels that all share."""
         if len({(mdp.reward_model, *map(np.shape, jax.tree.leaves(mdp))) for mdp in models}) != 1:
             raise InputError("stack needs one or more models with the same sizes and reward model")
-        alike = [mdp.replace(description=models[0].description) for mdp in models]
+        shared = len({mdp.description for mdp in models}) == 1
+        alike = [mdp if shared else mdp.replace(description=Description()) for mdp in models]
         xp: Any = jnp if is_traced(alike) else np
         return jax.tree.map(lambda *leaves: xp.stack(leaves), *alike)
 
@@ -110,8 +112,8 @@ class MDP:
 
         Args:
             transitions: (S, A, S), or (instances, S, A, S).
-            rewards: means as (S, A) or (S,), or one for each transition as (S, A, S), after the instance
-                axis if there is one. A mean of -inf marks an unavailable action.
+            rewards: means as (S, A), or one for each transition as (S, A, S), after the instance axis if
+                there is one; for one model, also (S,). A mean of -inf marks an unavailable action.
             reward_model: "bernoulli" (on the ends of the range), "gaussian", "known" or "finite".
             mask: (S, A), true where an action is available.
             start: the index of the first state, or its law.

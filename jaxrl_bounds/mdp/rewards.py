@@ -117,11 +117,7 @@ class Finite(struct.PyTreeNode):
 
         def moments(lift: Pairs) -> tuple[Pairs, Pairs, Pairs]:
             squares, inverse = rows.distances(lift) ** 2, 1 / (1 + rows.tilts(price, lift))
-            return (
-                price * rows.mean(squares * inverse) - lift,
-                rows.mean(inverse**2),
-                rows.mean(squares * inverse**2),
-            )
+            return (price * rows.mean(squares * inverse) - lift, rows.mean(inverse**2), rows.mean(squares * inverse**2))
 
         def excess(lift: Pairs) -> tuple[Pairs, Pairs, bool]:
             value, slope, _ = moments(lift)

@@ -1,5 +1,6 @@
 """What makes a model valid: one list of rules, read as a message on the host and as a status in a trace."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,9 +59,16 @@ def check_shapes(mdp: "MDP") -> None:
     for name, shape in expected.items():
         if np.shape(getattr(mdp, name)) != shape:
             raise InputError(f"{name} has shape {np.shape(getattr(mdp, name))}, where the model needs {shape}")
-    for labels, count in (mdp.state_labels, mdp.states), (mdp.action_labels, mdp.actions):
-        if len(labels) != count:
-            raise InputError(f"there are {len(labels)} labels for {count} states or actions")
+
+
+def check_labels(mdp: "MDP") -> None:
+    """Raise unless each state and action has a label of its own that a results file can store."""
+    for axis, labels, count in ("state", mdp.state_labels, mdp.states), ("action", mdp.action_labels, mdp.actions):
+        if len(labels) != count or len(set(labels)) != count:
+            raise InputError(f"the {count} {axis}s need {count} different labels")
+        for label in labels:
+            if not isinstance(label, str) or re.search("[\0\ud800-\udfff]", label):
+                raise InputError(f"the {axis} label {label!r} is not text, or holds a null or invalid character")
 
 
 def row_sums(xp: Any, rows: Any) -> Any:

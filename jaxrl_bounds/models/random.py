@@ -1,4 +1,4 @@
-"""Random families: pure functions of a key. An array of keys, or `vmap`, gives a batch of instances."""
+"""Random families: pure functions of a key or a seed. An array of keys, or `vmap`, gives a batch of instances."""
 
 import functools
 from collections.abc import Callable
@@ -26,6 +26,14 @@ def _draw(rows: Callable[..., jax.Array], key: jax.Array, sizes: tuple[int, ...]
     return jax.vmap(one)(key) if jax.random.key_data(key).ndim > 1 else one(key)
 
 
+def _as_key(key: jax.Array | int) -> jax.Array:
+    if not isinstance(key, int):
+        return key
+    if not 0 <= key < 2**31:
+        raise InputError(f"a seed must be from 0 to {2**31 - 1:,}")
+    return jax.random.key(key)
+
+
 def _dense_rows(position: jax.Array, concentration: jax.Array, states: int, actions: int) -> jax.Array:
     return dirichlet(streams.key_at(position), jnp.full((states, actions, states), concentration))
 
@@ -37,7 +45,7 @@ def _garnet_rows(position: jax.Array, mixing: jax.Array, states: int, actions: i
     return (1 - mixing) * dirichlet(streams.key_at(for_weights), support * 1.0) + mixing / states
 
 
-def dense(key: jax.Array, states: int = 10, actions: int = 4, concentration: float = 1.0) -> MDP:
+def dense(key: jax.Array | int, states: int = 10, actions: int = 4, concentration: float = 1.0) -> MDP:
     """Dirichlet rows and uniform mean rewards.
 
     >>> dense(jax.random.split(jax.random.key(0), 1000), 5, 3).transitions.shape
@@ -46,10 +54,10 @@ def dense(key: jax.Array, states: int = 10, actions: int = 4, concentration: flo
     check_size(states, actions)
     if not is_traced(concentration) and not 0 < concentration < 1e100:
         raise InputError(f"the concentration must be positive and finite, not {concentration:g}")
-    return _draw(_dense_rows, key, (states, actions), concentration)
+    return _draw(_dense_rows, _as_key(key), (states, actions), concentration)
 
 
-def garnet(key: jax.Array, states: int = 10, actions: int = 4, branching: int = 3, mixing: float = 0.01) -> MDP:
+def garnet(key: jax.Array | int, states: int = 10, actions: int = 4, branching: int = 3, mixing: float = 0.01) -> MDP:
     """Each pair has `branching` next states with Dirichlet(1) chances, and a uniform mean reward.
 
     With chance `mixing` the next state is uniform instead, which makes the model ergodic.
@@ -59,4 +67,4 @@ def garnet(key: jax.Array, states: int = 10, actions: int = 4, branching: int = 
         raise InputError(f"branching must be from 1 to the number of states, not {branching}")
     if not is_traced(mixing) and not 0 <= mixing <= 1:
         raise InputError(f"mixing must lie in [0, 1], not {mixing:g}")
-    return _draw(_garnet_rows, key, (states, actions, branching), mixing)
+    return _draw(_garnet_rows, _as_key(key), (states, actions, branching), mixing)

@@ -43,7 +43,7 @@ _ADVICE = {
     Status.INVALID_MODEL: "the model's arrays are not a valid MDP: call mdp.validate() to see where",
     Status.INVALID_ARGUMENT: "an argument or a learner's setting is outside its range",
     Status.NO_RANGE: (
-        "the rewards do not fit in [0, 1] and their range is not stated: give reward_range=(low, high) "
+        "the range of the rewards is not known, and is never guessed from means: give reward_range=(low, high) "
         '(--reward-range LOW HIGH), or use reward_model="gaussian" (--reward-model gaussian)'
     ),
     Status.UNEQUAL_GAINS: (

@@ -84,7 +84,5 @@ class StepwiseEngine(NamedTuple):
 def run_until(engine: EpisodicEngine | StepwiseEngine, run: Run, until: jax.Array) -> Run:
     """Advance to a time, or to a failure."""
     return lax.while_loop(
-        lambda run: (run.counts.time < until) & ~failed(run.status),
-        lambda run: engine.advance(run, until),
-        run,
+        lambda run: (run.counts.time < until) & ~failed(run.status), lambda run: engine.advance(run, until), run
     )

@@ -16,8 +16,16 @@ from jaxrl_bounds.mdp.calls import bare
 from jaxrl_bounds.numerics import streams
 from jaxrl_bounds.numerics.derivatives import no_derivative
 from jaxrl_bounds.numerics.lanes import in_turn, on_cpu
-from jaxrl_bounds.numerics.precision import float64_call
-from jaxrl_bounds.numerics.status import InputError, Status, failed, first_failure, flag, void_on_failure
+from jaxrl_bounds.numerics.precision import float64_call, is_traced
+from jaxrl_bounds.numerics.status import (
+    InputError,
+    Status,
+    failed,
+    first_failure,
+    flag,
+    raise_on_failure,
+    void_on_failure,
+)
 from jaxrl_bounds.numerics.variates import categorical
 from jaxrl_bounds.simulation.engines import EpisodicEngine, Run, StepwiseEngine, run_until
 from jaxrl_bounds.simulation.world import World, build_world
@@ -47,12 +55,7 @@ def check_kind(learner: Any) -> None:
 
 
 def replicate(
-    record: Record | None,
-    block: int | None,
-    learner: Learner,
-    world: World,
-    origin: jax.Array,
-    times: jax.Array,
+    record: Record | None, block: int | None, learner: Learner, world: World, origin: jax.Array, times: jax.Array
 ) -> Runs:
     """Run a learner in a built world."""
     for_start, for_engine = streams.words(origin, (2,))
@@ -67,11 +70,7 @@ def replicate(
         run = run_until(engine, run, time)
         counts = run.counts
         records = record(world.mdp, counts, engine.report(run)[0]) if record else None
-        return run, (
-            (counts.visits * world.gaps).sum(),
-            time * world.gain - counts.reward_sums.sum(),
-            records,
-        )
+        return run, ((counts.visits * world.gaps).sum(), time * world.gain - counts.reward_sums.sum(), records)
 
     counts = Counts.zeros(world.spec, categorical(for_start, world.mdp.start))
     disordered = flag((jnp.diff(times, prepend=0) < 0).any(), Status.INVALID_ARGUMENT)
@@ -98,18 +97,12 @@ def _run(record: Record | None, block: int | None, learner: Learner, mdp: MDP, k
 
 
 def run(
-    learner: Learner,
-    mdp: MDP,
-    key: jax.Array,
-    times: Any,
-    *,
-    record: Record | None = None,
-    block: int | None = None,
+    learner: Learner, mdp: MDP, key: jax.Array, times: Any, *, record: Record | None = None, block: int | None = None
 ) -> Runs:
     """One replicate of one learner on one model: a pure function, for the caller's own `jit` and `vmap`.
 
     Args:
-        learner, mdp, record: as in `simulate`, without batch axes. Faults show in the status.
+        learner, mdp, record: as in `simulate`, without batch axes. Under a trace, a fault sets the status.
         key: `replicate_key(seed, i)` reproduces replicate i of `simulate`.
         times: the checkpoints, in increasing order. The last is the horizon.
         block: run lanes under `vmap` in lockstep, replanning every so many steps. This is the default on
@@ -119,7 +112,10 @@ def run(
     model = bare(mdp)
     if model.batch_shape:
         raise InputError("run takes one model: use vmap or simulate for a batch")
-    return _run(record, block or default_block(), learner, model, key, times)
+    runs = _run(record, block or default_block(), learner, model, key, times)
+    if not is_traced(runs):
+        raise_on_failure(runs.status)
+    return runs
 
 
 def key_of(seed: jax.Array, index: jax.Array, instance: jax.Array) -> jax.Array:

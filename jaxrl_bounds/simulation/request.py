@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_bounds.agents import Learner
@@ -20,7 +21,8 @@ MAX_OUTPUT_BYTES = 8 * 2**30
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """An integer within limits. A float such as 1e6 will do."""
-    value = np.asarray(value).tolist()
+    if isinstance(value, np.ndarray | jax.Array) and jnp.issubdtype(value.dtype, np.number):
+        value = value.tolist()
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value != int(float(value)):
         raise InputError(f"{name} must be a whole number from {least:,} to the limit of {most:,}, not {value!r}")
     return int(float(value))

@@ -44,13 +44,7 @@ class _Walker(NamedTuple):
 
 
 def walk(
-    world: World,
-    counts: Counts,
-    plan: Plan,
-    steps: jax.Array,
-    origins: Streams,
-    stops_after: bool,
-    lockstep: bool,
+    world: World, counts: Counts, plan: Plan, steps: jax.Array, origins: Streams, stops_after: bool, lockstep: bool
 ) -> tuple[Counts, Plan, jax.Array]:
     """Take at most `steps` steps. Return the new counts, the rest of the plan, and whether it is over.
 

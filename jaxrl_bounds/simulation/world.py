@@ -37,9 +37,6 @@ def build_world(mdp: MDP) -> World:
     (gains, _, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)
     status = first_failure(status, choice.status, flag(choice.unequal_gains, Status.UNEQUAL_GAINS), range_status(mdp))
     pairs, probabilities = mdp.mask.size, reward_outcomes(mdp)[1]
-    parts = [
-        jax.vmap(alias_row)(mdp.transitions.reshape(pairs, -1)),
-        tail_thresholds(probabilities).reshape(pairs, -1),
-    ]
+    parts = [jax.vmap(alias_row)(mdp.transitions.reshape(pairs, -1)), tail_thresholds(probabilities).reshape(pairs, -1)]
     table = jnp.concatenate([jnp.pad(part, ((0, padded_pairs(spec) - pairs), (0, 0))).ravel() for part in parts])
     return World(mdp, spec, gains[0], jnp.where(mdp.mask, gaps, 0.0), table, status * failed(status))

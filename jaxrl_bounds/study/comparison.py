@@ -55,6 +55,8 @@ def compare(
     `agents` maps names to learners, or lists built-in ones as on the command line. The other arguments are
     those of `simulate`. Where K is not available it is NaN, and the attribute `bound_status` says why.
     """
+    if not isinstance(agents, str | Mapping):
+        raise InputError('agents must map names to learners, as in {"mine": UCRL2()}, or be text like "ucrl2,psrl"')
     learners = find_learners(agents) if isinstance(agents, str) else dict(agents)
     studies = [Simulation(learner, mdp, horizon, seeds, seed, times, workers=workers) for learner in learners.values()]
     if not studies or any(len(study.shape) > 1 for study in studies):

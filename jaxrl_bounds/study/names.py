@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from jaxrl_bounds.agents import LEARNERS, Learner
 from jaxrl_bounds.formats import Options, load
 from jaxrl_bounds.mdp import MDP
@@ -58,10 +56,7 @@ def _build(kind: str, text: str, known: Mapping[str, Callable[..., Any]]) -> Any
         except (ValueError, KeyError):
             raise InputError(f"{text}: {key} takes a value like {defaults[key]}, not {value!r}") from None
     if "seed" in defaults:
-        seed = values.pop("seed", 0)
-        if not 0 <= seed < 2**31:
-            raise InputError(f"{text}: the seed must be from 0 to {2**31 - 1:,}")
-        values["key"] = jax.random.key(seed)
+        values["key"] = values.pop("seed", 0)
     try:
         return build(**values)
     except InputError as error:

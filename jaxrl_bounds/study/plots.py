@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxrl_bounds.study.statistics import estimate
-from jaxrl_bounds.study.wording import describe_rewards
+from jaxrl_bounds.study.wording import counted, describe_rewards, printable
 
 if TYPE_CHECKING:
     import xarray
@@ -20,11 +20,11 @@ def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]") -> None:
     """A legend whose labels stay plain text, whatever they hold."""
     legend = axes.legend([artist for artist, _ in entries], [" "] * len(entries), fontsize="small")
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=label, parse_math=False)
+        text.set(text=printable(label), parse_math=False)
 
 
 def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
-    """Each learner's mean regret with its 95% band, and the line K log T where K is known."""
+    """Each learner's mean regret with its 95% band, and the line K log T where K is known and not 0."""
     times = results["time"].values
     results = results.isel(time=times >= min(10, times[-1] / 100))  # the first few steps only stretch the axes
     times, seeds = results["time"].values, results.sizes["seed"]
@@ -34,7 +34,7 @@ def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
         axes.fill_between(times, regret.low, regret.high, color=f"C{index}", alpha=0.25, linewidth=0)
         label = f"{name} (failed)" if np.isnan(regret.mean[-1]) else str(name)
         entries.append((axes.plot(times, regret.mean, color=f"C{index}")[0], label))
-    if np.isfinite(constant := float(results["K"])):
+    if (constant := float(results["K"])) > 0:
         floor = axes.plot(times, constant * np.log(np.maximum(times, 1)), "k--")[0]
         entries.append((floor, f"K log T, K = {constant:.4g} (a floor as T grows)"))
     drawn = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
@@ -76,7 +76,9 @@ def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
         for state, action, place in zip(states[order], actions[order], places, strict=True):
             label = f"({results['state'].values[state][:16]}, {results['action'].values[action][:16]})"
             where = axes.get_xaxis_transform()
-            axes.text(place, 0.02, label, transform=where, rotation=90, ha="center", fontsize=7, parse_math=False)
+            axes.text(
+                place, 0.02, printable(label), transform=where, rotation=90, ha="center", fontsize=7, parse_math=False
+            )
     axes.set(xlabel="rate times log T", ylabel="mean visits", title=f"Suboptimal pairs at T = {horizon:,}")
     _legend(axes, entries)
     return axes
@@ -96,5 +98,7 @@ def comparison_figure(results: "xarray.Dataset") -> "Figure":
         float(results["reward_variance"]),
         results.attrs["objective"] == "costs",
     )
-    figure.suptitle(f"{results.sizes['state']} states, {results.sizes['action']} actions, {rewards}")
+    figure.suptitle(
+        f"{counted(results.sizes['state'], 'state')}, {counted(results.sizes['action'], 'action')}, {rewards}"
+    )
     return figure

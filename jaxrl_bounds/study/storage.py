@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,17 @@ def _taken(folder: Path) -> list[str]:
     return [name for name in FILES if os.path.lexists(folder / name)]
 
 
+def _claim(folder: Path) -> bool:
+    """Whether the folder is free. Of two processes that ask at once, only one is told so."""
+    try:
+        if _taken(folder):
+            return False
+        (folder / SUMMARY).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
 def check_folder(folder: Path) -> None:
     """Raise unless results can be saved in a folder. It need not exist yet."""
     if taken := _taken(folder):
@@ -37,18 +49,15 @@ def save_results(results: "xarray.Dataset", folder: str | os.PathLike[str]) -> P
 
     Files appear whole or not at all. If `folder` holds results already, these go to a new folder inside it.
     """
-    folder = Path(folder)
+    folder, summary = Path(folder), to_json({"format_version": FORMAT_VERSION} | summarise(results))
     folder.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix="results-", dir=folder))
     results.to_netcdf(staging / "unfinished", engine="h5netcdf")
     (staging / "unfinished").rename(staging / RESULTS)
-    (staging / SUMMARY).write_text(to_json({"format_version": FORMAT_VERSION} | summarise(results)) + "\n")
+    (staging / SUMMARY).write_text(summary + "\n")
     comparison_figure(results).savefig(staging / FIGURE)
-    try:
-        if _taken(folder):
-            return staging
-        (folder / SUMMARY).touch(exist_ok=False)  # of two processes, only one gets past this line
-    except FileExistsError:
+    if not _claim(folder):
+        warnings.warn(f"{folder} already holds results, so these are in {staging}", stacklevel=2)
         return staging
     for name in FILES:
         (staging / name).replace(folder / name)
@@ -60,7 +69,9 @@ def load_results(folder: str | os.PathLike[str]) -> "xarray.Dataset":
     """The dataset that `save_results` or the `compare` command wrote in a folder."""
     import xarray  # slow to import
 
-    path = Path(folder) / RESULTS
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULTS
+    if not path.is_file():
+        raise InputError(f"{folder} holds no {RESULTS}")
     try:
         results = xarray.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError) as error:

@@ -21,6 +21,16 @@ def describe_rewards(reward_model: str, reward_range: Any, variance: float, cost
     return f"{kind} {word}" + (f" in [{ends[0]:.10g}, {ends[1]:.10g}]" if ends else " with no stated range")
 
 
+def counted(number: int, noun: str) -> str:
+    """As in "1 state" and "1,000 seeds"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Control characters, which would steer a terminal, as escapes."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

@@ -40,6 +40,17 @@ def test_keys_costs_and_extras(path):
     assert mdp.start.tolist() == [0, 0, 1] and mdp.state_labels == ("a", "b", "c")
 
 
+def test_no_array_is_dropped_in_silence(path):
+    np.savez(path, P=P, R=R, Reward_Range=[0, 5], discount=0.9)
+    assert jb.load(path).reward_range.tolist() == [0, 5] and "not used: discount" in jb.load(path).description.notes[0]
+    finite = {"reward_values": [0, 2], "reward_probabilities": np.stack([1 - R, R], -1)}
+    np.savez(path, P=P, **finite)
+    np.testing.assert_allclose(jb.load(path).rewards, 2 * R)
+    np.savez(path, P=P, costs=R, **finite)
+    with pytest.raises(jb.InputError, match="not both"):
+        jb.load(path)
+
+
 def test_a_bad_row_is_named(path):
     np.savez(path, P=P * np.array([1, 1, 0.5])[:, None, None], R=R)
     with pytest.raises(jb.InputError, match=r"model.npz: state 2, action 0: .* sum to 0.5"):

@@ -12,7 +12,7 @@ low,push,high,1,-2
 high,wait,low,0.5,3
 high,wait,high,0.5,3
 """
-TRANSITIONS, REWARDS = [[[0.75, 0.25], [0, 1]], [[0.5, 0.5], [0, 1]]], [[312.625, -2], [3, 0]]
+TRANSITIONS, REWARDS = [[[0.75, 0.25], [0, 1]], [[0.5, 0.5], [0, 0]]], [[312.625, -2], [3, 0]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER = CLEAN.splitlines()[0] + "\n"
 
@@ -130,4 +130,4 @@ def test_damaged_files_end_in_a_model_or_a_message(load, edits):
     except jb.InputError as error:
         assert "model.csv: " in str(error)
     else:
-        np.testing.assert_allclose(mdp.transitions.sum(-1), 1)
+        np.testing.assert_allclose(mdp.transitions.sum(-1), mdp.mask)

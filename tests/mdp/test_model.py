@@ -53,6 +53,10 @@ def test_wrong_rows_are_refused_unless_rescaling_is_asked_for(row, total):
         ({"reward_range": (0, np.inf)}, "two finite numbers"),
         ({"reward_range": 5}, r"must be \(low, high\)"),
         ({"mask": changed(np.ones((3, 2)), 1, 0)}, "state 1: no action is available"),
+        ({"mask": np.full((3, 2), 0.5)}, "only true and false"),
+        ({"description": jb.Description(("a", "a", "b"))}, "3 different labels"),
+        ({"description": jb.Description(actions=("a\0", "b"))}, "null or invalid character"),
+        ({"transitions": np.full((2, 2, 2, 2), 0.5), "rewards": np.eye(2)}, "rewards have shape"),
         ({"start": 3}, "start must be"),
         ({"start": [0.5, 0.2, 0.2]}, "start probabilities sum to 0.9"),
         ({"reward_model": "normal"}, "unknown reward model"),
@@ -102,6 +106,12 @@ def test_a_replaced_field_is_checked_when_it_is_used():
     with pytest.raises(jb.InputError, match="rewards has shape"):
         jb.solve(mdp.replace(rewards=R[0]))
     assert jb.solve(mdp.replace(transitions=P * (1 + 1e-6))).gain == pytest.approx(jb.solve(mdp).gain, rel=1e-14)
+
+
+def test_an_action_that_was_masked_has_no_row_to_bring_back():
+    mdp = jb.MDP.from_costs(P, R, mask=changed(np.ones((3, 2)), (1, 1), 0))
+    with pytest.raises(jb.InputError, match=r"state 1, action 1: .* sum to 0"):
+        jb.solve(mdp.replace(mask=np.ones((3, 2), bool)))
 
 
 def test_finite_rewards_keep_their_means_in_step():

@@ -43,7 +43,8 @@ def test_the_figure_draws_the_floor_and_keeps_labels_plain(results, tmp_path):
 
 def test_results_come_back_whole_and_are_never_overwritten(results, tmp_path):
     assert study.save_results(results, tmp_path) == tmp_path
-    other = study.save_results(results.isel(seed=[0]), tmp_path)
+    with pytest.warns(UserWarning, match="already holds results"):
+        other = study.save_results(results.isel(seed=[0]), tmp_path)
     xarray.testing.assert_identical(study.load_results(tmp_path), results)
     assert other.parent == tmp_path and study.load_results(other).sizes["seed"] == 1
 
