@@ -64,7 +64,8 @@ def test_objects_are_never_unpickled(path):
 
 
 def test_an_archive_that_claims_terabytes_is_refused(path):
-    with zipfile.ZipFile(path, "w") as archive, archive.open("P.npy", "w") as member:
+    np.savez(path, R=R)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("P.npy", "w") as member:
         np.lib.format.write_array_header_1_0(
             member, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 4, 10**6)}
         )
