@@ -78,7 +78,7 @@ class DEL(Episodic):
         )
         targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
         goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))
-        # A solve costs about as much as S^2 A steps, so waiting that long bounds the time spent on solving.
+        # A solve costs a few times S^2 A steps, so waiting that long bounds the share of time spent on solving.
         wait = jnp.minimum((self.growth / 2 * counts.time).astype(jnp.int64), model.transitions.size)
         return _Memory(spec, best, goals, counts.time + wait, status)
 
