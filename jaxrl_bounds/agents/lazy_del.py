@@ -10,6 +10,7 @@ from jaxrl_bounds.agents.units import unit_means, unit_scale
 from jaxrl_bounds.bounds import exploration_rates
 from jaxrl_bounds.mdp import MDP, Counts, Spec
 from jaxrl_bounds.numerics import failed, max_kl, when
+from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.planning import covers_all_states, extended_value_iteration, policy_iteration
 
 
@@ -64,7 +65,7 @@ class DEL(Episodic):
         model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
         level = (1 + self.margin) * jnp.log(counts.time + 2.0)
         (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
-        is_best = jnp.arange(spec.actions) == choice.policy[:, None]
+        is_best = one_hot(choice.policy, spec.actions)
         # Ties in an estimate mostly mean that no reward has been found yet, so they do not count as cover.
         covered = covers_all_states(model, is_best) | failed(choice.policy_status)
 

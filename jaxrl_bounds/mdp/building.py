@@ -175,7 +175,6 @@ def build(
     if xp is not np:
         return mdp  # checked and rescaled when it is used
     mdp.validate()
-    laws = ("transitions", "start", "reward_probabilities") if finite else ("transitions", "start")
-    return mdp.replace(
-        **{name: _rescaled(np, rows, out=aligned_zeros(rows.shape)) for name in laws for rows in [getattr(mdp, name)]}
-    )
+    names = ("transitions", "start", "reward_probabilities") if finite else ("transitions", "start")
+    laws = {name: getattr(mdp, name) for name in names}
+    return mdp.replace(**{name: _rescaled(np, rows, out=aligned_zeros(rows.shape)) for name, rows in laws.items()})

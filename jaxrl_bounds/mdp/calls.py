@@ -13,6 +13,7 @@ from jaxrl_bounds.mdp import validation
 from jaxrl_bounds.mdp.description import Description
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.numerics.derivatives import on_simplex
+from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.kernels import aligned_zeros, compile_whole
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
@@ -77,7 +78,7 @@ def map_first(function: Callable[[Any], T], batch: Any, count: jax.Array) -> T:
     function = jax.jit(function)  # so that finding its shapes and calling it share one trace
 
     def one(index: jax.Array, results: T) -> T:
-        result = function(jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, index, keepdims=False), batch))
+        result = function(jax.tree.map(lambda x: entry(x, index), batch))
         return jax.tree.map(lambda all_, new: lax.dynamic_update_index_in_dim(all_, new, index, 0), results, result)
 
     size = len(jax.tree.leaves(batch)[0])

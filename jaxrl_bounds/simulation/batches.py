@@ -96,10 +96,11 @@ class Simulation:
             mdp.validate()
         self.batch = jax.tree.map(lambda x: x[None], model) if self.single else model
 
-    def _program(self, worlds: World) -> Callable[[int, int], Runs]:
+    @functools.cached_property
+    def _program(self) -> Callable[[int, int], Runs]:
         """A function that runs a range of jobs."""
         padded = np.pad(self.times, (0, -self.times.size % _TIMES_STEP), "edge")
-        fixed = jax.device_put((self.learners, worlds, padded, np.int64(self.seed)))
+        fixed = jax.device_put((self.learners, self.worlds, padded, np.int64(self.seed)))
         compiled = compile_whole(_chunk, self.record, default_block())
 
         def program(start: int, stop: int) -> Runs:
@@ -124,18 +125,16 @@ class Simulation:
     def compile(self) -> Runs:
         """Compile, by running no jobs. The result shows the shapes of the outputs."""
         with plain_call():
-            return self._program(self.worlds)(0, 0)
+            return self._program(0, 0)
 
     def run(self, progress: Callable[[int], None] | None = None) -> Runs:
         """Run every job."""
         blank = self.compile()
         request.check_output(self.jobs * sum(math.prod(x.shape[1:]) for x in jax.tree.leaves(blank)))
         results = jax.tree.map(lambda x: np.empty((self.jobs, *x.shape[1:]), x.dtype), blank)
-        with plain_call():
-            program = self._program(self.worlds)
 
         def work(start: int, stop: int) -> None:
-            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(program(start, stop)), strict=True):
+            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(self._program(start, stop)), strict=True):
                 whole[start:stop] = part
             if progress:
                 progress(stop - start)

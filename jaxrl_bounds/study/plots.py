@@ -23,6 +23,18 @@ def _legend(axes: "Axes", entries: "list[tuple[Artist, str]]") -> None:
         text.set(text=printable(label), parse_math=False)
 
 
+def _label_columns(axes: "Axes", positions: np.ndarray, labels: list[str]) -> None:
+    """Plain upright labels along the foot of a logarithmic axis, pushed apart where they would overlap."""
+    axes.margins(y=0.2)
+    places, where = np.sort(positions), axes.get_xaxis_transform()
+    spacing = (np.log1p(places[-1] * 1.5) - np.log1p(places[0] / 1.5)) / 40
+    for index in range(1, places.size):
+        places[index] = max(places[index], np.expm1(np.log1p(places[index - 1]) + spacing))
+    for index, place in zip(np.argsort(positions), places, strict=True):
+        label = printable(labels[index])
+        axes.text(place, 0.02, label, transform=where, rotation=90, ha="center", fontsize=7, parse_math=False)
+
+
 def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     """Each learner's mean regret with its 95% band, and the line K log T where K is known and not 0."""
     times = results["time"].values
@@ -67,18 +79,8 @@ def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     axes.set_xscale("symlog", linthresh=1)
     axes.set_yscale("symlog", linthresh=1)
     if needed.size <= _MOST_LABELLED_PAIRS:
-        axes.margins(y=0.2)
-        places = np.sort(needed)
-        spacing = (np.log1p(places[-1] * 1.5) - np.log1p(places[0] / 1.5)) / 40
-        for index in range(1, places.size):  # push apart labels that would overlap
-            places[index] = max(places[index], np.expm1(np.log1p(places[index - 1]) + spacing))
-        order = np.argsort(needed)
-        for state, action, place in zip(states[order], actions[order], places, strict=True):
-            label = f"({results['state'].values[state][:16]}, {results['action'].values[action][:16]})"
-            where = axes.get_xaxis_transform()
-            axes.text(
-                place, 0.02, printable(label), transform=where, rotation=90, ha="center", fontsize=7, parse_math=False
-            )
+        pairs = zip(results["state"].values[states], results["action"].values[actions], strict=True)
+        _label_columns(axes, needed, [f"({state[:16]}, {action[:16]})" for state, action in pairs])
     axes.set(xlabel="rate times log T", ylabel="mean visits", title=f"Suboptimal pairs at T = {horizon:,}")
     _legend(axes, entries)
     return axes
