@@ -30,7 +30,7 @@ class EpisodicEngine(NamedTuple):
     learner: Episodic
     world: World
     origin: jax.Array
-    block: int | None  # with lanes in lockstep: the most steps that a lane waits for its next plan
+    block: int | None  # with lanes in lockstep: the most steps that a lane waits for a plan, early in the run
 
     def start(self, counts: Counts) -> Any:
         return Progress.start(self.learner, self.world.spec, counts)
@@ -46,11 +46,14 @@ class EpisodicEngine(NamedTuple):
         progress = when(old.over & running, lambda: old.renewed(self.learner, self.world.spec, counts, key), old)
         status = first_failure(status, progress.plan.status)
         steps = jnp.where(running & ~failed(status), jnp.minimum(progress.plan.steps, until - counts.time), 0)
+        if self.block:
+            # All lanes pay for a plan, and episodes lengthen with time. The root balances planning against waiting.
+            steps = jnp.minimum(steps, jnp.sqrt(self.block * (self.block + 1.0 * counts.time)).astype(jnp.int64))
         counts, plan, over = walk(
             self.world,
             counts,
             progress.plan,
-            jnp.minimum(steps, self.block) if self.block else steps,
+            steps,
             Streams(for_moves, for_noise, streams.word(streams.advance(for_actions, progress.episodes))),
             self.learner.stops_after_quota,
             lockstep=bool(self.block),

@@ -31,7 +31,7 @@ from jaxrl_bounds.simulation.engines import EpisodicEngine, Run, StepwiseEngine,
 from jaxrl_bounds.simulation.world import World, build_world
 
 Record = Callable[[MDP, Counts, Any], Any]
-ACCELERATOR_BLOCK = 256
+ACCELERATOR_BLOCK = 8
 
 
 class Runs(struct.PyTreeNode):
@@ -105,8 +105,8 @@ def run(
         learner, mdp, record: as in `simulate`, without batch axes. Under a trace, a fault sets the status.
         key: `replicate_key(seed, i)` reproduces replicate i of `simulate`.
         times: the checkpoints, in increasing order. The last is the horizon.
-        block: run lanes under `vmap` in lockstep, replanning every so many steps. This is the default on
-            an accelerator; on the CPU, lanes run in turn.
+        block: run lanes under `vmap` in lockstep, pausing for plans after sqrt(block * (block + time)) steps.
+            Lockstep is the default on an accelerator; on the CPU, lanes run in turn.
     """
     check_kind(learner)
     model = bare(mdp)

@@ -1,7 +1,8 @@
 """The inner loop: follow a fixed policy until a quota or a step limit, and count what happens.
 
 It is written so that XLA compiles it to one tight native loop: scalar loads and stores, few carried arrays,
-and one random word a step. The word for step t depends on t alone, so pausing changes nothing.
+and one random word a step. The word for step t depends on t alone, so pausing changes nothing, and lanes in
+lockstep can draw a stretch of path first and count it afterwards.
 """
 
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from jaxrl_bounds.simulation.world import World, padded_pairs
 # congruential generator with this multiplier (Steele and Vigna 2022).
 _COIN = np.uint64(0xD1342543DE82EF95)
 U = np.uint64
+_LOOKAHEAD = 32  # the steps in a turn of the lockstep loop, which on an accelerator waits for the host
 
 
 class Streams(NamedTuple):
@@ -43,12 +45,17 @@ class _Walker(NamedTuple):
     moves: jax.Array
 
 
+def _tally(counts: jax.Array, places: jax.Array, wanted: jax.Array, amount: int | np.uint64) -> jax.Array:
+    """Add an amount at each wanted place. The others are sent past the end, where they cost no write."""
+    return counts.at[jnp.where(wanted, places, counts.size)].add(amount, mode="drop")
+
+
 def walk(
     world: World, counts: Counts, plan: Plan, steps: jax.Array, origins: Streams, stops_after: bool, lockstep: bool
 ) -> tuple[Counts, Plan, jax.Array]:
     """Take at most `steps` steps. Return the new counts, the rest of the plan, and whether it is over.
 
-    With `lockstep`, lanes under `vmap` that have stopped idle, which spares a copy of their counts each step.
+    With `lockstep`, lanes under `vmap` that have stopped idle, which spares a copy of their counts each turn.
     """
     spec = world.spec
     states, actions, outcomes = spec.states, spec.actions, spec.reward_values.size
@@ -74,22 +81,56 @@ def walk(
     def going(walker: _Walker) -> jax.Array:
         return (walker.position != end) & ~spent(walker)
 
+    def reward_passes(pair: jax.Array, word: jax.Array) -> jax.Array:
+        return thresholds_passed(world.table, U(padded << bits) + pair * U(outcomes - 1), word * _COIN, outcomes)
+
     def step(walker: _Walker) -> _Walker:
-        one = going(walker).astype(U) if lockstep else U(1)
         pair, word = walker.pair & U(padded - 1), streams.word(walker.position)
         state = alias_draw(world.table, pair, word, bits)
-        ledger = increment(walker.ledger, (pair,), one * U(2**64 - 1))
+        ledger = increment(walker.ledger, (pair,), U(2**64 - 1))
         if outcomes:
-            row = pair * U(outcomes - 1)
-            passed = thresholds_passed(world.table, U(padded << bits) + row, word * _COIN, outcomes)
-            ledger = increment(ledger, (U(padded) + row,), one * passed)
-        position = walker.position + one * streams.STRIDE
+            ledger = increment(ledger, (U(padded) + pair * U(outcomes - 1),), reward_passes(pair, word))
+        position = walker.position + streams.STRIDE
+        moves = increment(walker.moves, (pair * U(states) + state,), 1)
+        return _Walker(position, choose(ledger, state, position), pair if stops_after else None, ledger, moves)
+
+    def several_steps(walker: _Walker) -> _Walker:
+        """Draw the path ahead, find where `step` would have stopped, and count up to there."""
+
+        def move(pair: jax.Array, i: int) -> tuple[jax.Array, jax.Array]:
+            pair, position = pair.astype(U) & U(padded - 1), streams.advance(walker.position, i)
+            state = alias_draw(world.table, pair, streams.word(position), bits)
+            following = choose(walker.ledger, state, position + streams.STRIDE)
+            return following.astype(jnp.int32), (pair << U(bits) | state).astype(jnp.int32)
+
+        order = jnp.arange(_LOOKAHEAD, dtype=jnp.int32)
+        final = walker.pair.astype(jnp.int32)
+        parts: list[jax.Array] = []
+        for i in range(0, _LOOKAHEAD, 2):  # barriers keep XLA from fusing earlier moves into each later one
+            middle, first = move(final, i)
+            final, second = move(middle, i + 1)
+            final, first, second = lax.optimization_barrier((final, first, second))
+            parts += first, second
+        drawn = lax.optimization_barrier(jnp.stack(parts))
+        path, arrivals = drawn >> bits, drawn & (1 << bits) - 1
+        positions = streams.advance(walker.position, order)
+        # Earlier visits to each step's pair. On a GPU, this chain of additions is faster than a reduction.
+        repeats = sum(((path == path[i]) & (order > i)).astype(jnp.int32) for i in range(_LOOKAHEAD - 1))
+        spends = walker.ledger[path] == jnp.asarray(repeats + stops_after, U)
+        stops = jnp.where(positions == end, order, jnp.where(spends, order + stops_after, _LOOKAHEAD))
+        taken = stops.min() * going(walker)
+        played = order < taken
+        ledger = _tally(walker.ledger, path, played, U(2**64 - 1))
+        if outcomes:
+            passes = jax.vmap(reward_passes)(path.astype(U), streams.word(positions))
+            columns = (padded + path * (outcomes - 1))[:, None] + jnp.arange(outcomes - 1, dtype=jnp.int32)
+            ledger = _tally(ledger, columns, played[:, None] & (passes == 1), 1)
         return _Walker(
-            position,
-            jnp.where(one == 1, choose(ledger, state, position), pair),
-            None if walker.last is None else jnp.where(one == 1, pair, walker.last),
+            streams.advance(walker.position, taken),
+            jnp.where(taken == _LOOKAHEAD, final, path[taken]).astype(U),
+            None if walker.last is None else jnp.where(taken > 0, path[taken - 1].astype(U), walker.last),
             ledger,
-            increment(walker.moves, (pair * U(states) + state,), one),
+            _tally(walker.moves, path * states + arrivals, played, 1),
         )
 
     position = streams.advance(origins.moves, counts.time)
@@ -98,7 +139,10 @@ def walk(
     ledger = jnp.concatenate([jnp.pad(quotas.ravel().astype(U), (0, policy_at - pairs)), policy])
     pair = choose(ledger, counts.state.astype(U), position)
     walker = _Walker(position, pair, pair if stops_after else None, ledger, counts.transitions.ravel())
-    walker = lax.while_loop((lambda w: any_lane(going(w))) if lockstep else going, step, walker)
+    if lockstep:
+        walker = lax.while_loop(lambda walker: any_lane(going(walker)), several_steps, walker)
+    else:
+        walker = lax.while_loop(going, step, walker)
 
     ledger = walker.ledger.astype(jnp.int64)
     left = ledger[:pairs].reshape(quotas.shape)
