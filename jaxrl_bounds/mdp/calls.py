@@ -15,12 +15,16 @@ from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.numerics.derivatives import on_simplex
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.kernels import aligned_zeros, compile_whole
-from jaxrl_bounds.numerics.lanes import on_cpu
+from jaxrl_bounds.numerics.lanes import lane_count, on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
 from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag, raise_on_failure, void_on_failure
 from jaxrl_bounds.numerics.workers import run_chunks
 
 T = TypeVar("T")
+
+# An accelerator waits on copies from the host, so several threads feed it chunks of this many numbers.
+_CHUNK_ENTRIES = 2**23
+_FEEDERS = 8
 
 
 def bare(mdp: MDP) -> MDP:
@@ -93,7 +97,7 @@ def _chunk(core: Callable[..., T], batch: MDP, count: jax.Array, args: tuple[Any
 def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
     """Run a checked `core` over a concrete batch on all cores, in chunks whose shape depends on the sizes alone."""
     (instances,), entries = batch.batch_shape, batch.states**2 * batch.actions
-    size = max(1, min(512, 2**21 // entries) if on_cpu() else min(instances, 2**25 // entries))
+    size = max(1, min(512, 2**21 // entries) if on_cpu() else lane_count(instances, entries, _CHUNK_ENTRIES // entries))
     program, parts = compile_whole(_chunk, core), {}
 
     def padded(array: np.ndarray) -> np.ndarray:
@@ -107,7 +111,7 @@ def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
             chunk = jax.tree.map(padded, chunk)
         parts[start] = jax.tree.map(lambda x: np.asarray(x)[: stop - start], program(chunk, stop - start, args))
 
-    run_chunks(work, instances, least=size, most=size)
+    run_chunks(work, instances, least=size, most=size, workers=None if on_cpu() else _FEEDERS)
     return jax.tree.map(lambda *xs: np.concatenate(xs), *(parts[start] for start in sorted(parts)))
 
 

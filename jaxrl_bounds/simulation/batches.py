@@ -16,7 +16,7 @@ from jaxrl_bounds.mdp.calls import bare, map_first
 from jaxrl_bounds.numerics import streams
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.kernels import compile_whole
-from jaxrl_bounds.numerics.lanes import on_cpu
+from jaxrl_bounds.numerics.lanes import lane_count, on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call
 from jaxrl_bounds.numerics.status import InputError, Status, failed, raise_on_failure
 from jaxrl_bounds.numerics.workers import run_chunks
@@ -25,6 +25,7 @@ from jaxrl_bounds.simulation.replicate import Record, Runs, default_block, key_o
 from jaxrl_bounds.simulation.world import World, build_world
 
 _TIMES_STEP = 64  # checkpoints are padded to a multiple of this, so that horizons share a compilation
+_MOST_LANES = 2**16
 
 
 def _build_worlds(batch: MDP) -> World:
@@ -56,11 +57,11 @@ def _chunk(
 
 
 def _chunk_size(mdp: MDP, times: int, jobs: int) -> int:
-    """On the CPU, as many jobs as give about 1 MB of output. On an accelerator, as many lanes as fit in 2 GB."""
+    """On the CPU, as many jobs as give about 1 MB of output. On an accelerator, as many lanes as fit."""
     times += -times % _TIMES_STEP
     if on_cpu():
         return max(1, min(256, 2**17 // (2 * times + mdp.states * mdp.actions)))
-    return max(1, min(jobs, 2**16, 2**25 // (mdp.states**2 * mdp.actions + times)))
+    return lane_count(jobs, mdp.states**2 * mdp.actions + times, _MOST_LANES)
 
 
 class Simulation:

@@ -5,6 +5,7 @@ import pytest
 
 import jaxrl_bounds as jb
 from jaxrl_bounds.numerics import kernels, when
+from jaxrl_bounds.numerics.lanes import lane_count
 from jaxrl_bounds.numerics.workers import run_chunks
 
 
@@ -52,3 +53,11 @@ def test_chunks_cover_every_job_once_and_pass_errors_on():
     assert sorted(seen) == list(range(1001))
     with pytest.raises(ZeroDivisionError):
         run_chunks(lambda start, stop: 1 / (start - 5), 100, least=5, most=5, workers=2)
+
+
+def test_lane_counts_are_shared_by_similar_requests_and_waste_little():
+    assert lane_count(1, 136, 2**16) == lane_count(1000, 136, 2**16)
+    assert lane_count(3, 2**25, 0) == 1
+    for jobs in range(1024, 300_000, 997):
+        lanes = lane_count(jobs, 136, 2**16)
+        assert lanes <= 2**16 and -(-jobs // lanes) * lanes <= 1.25 * jobs
