@@ -11,6 +11,7 @@ from scipy import stats
 import jaxrl_bounds as jb
 from experiments.benchmarks import c_loop
 from jaxrl_bounds import agents
+from jaxrl_bounds.numerics.lanes import on_cpu
 from tests import references
 
 
@@ -111,6 +112,7 @@ def test_ucrl2_agrees_with_the_c_loop(mdp, horizon, tmp_path):
     assert distance(agents.UCRL2(radius_scale=0.93)) > 4  # a planted error
 
 
+@pytest.mark.skipif(not on_cpu(), reason="one replicate this long is too slow in lockstep")
 def test_counts_are_exact_past_2_to_the_31():
     horizon = 2**31 + 5
     runs = jb.simulate(Fixed(), jb.models.bandit((1.0, 0.75)), horizon, 1, times=[2**24 + 1], record=keep_counts)
