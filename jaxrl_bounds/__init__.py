@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxrl_bounds import agents, bounds, models, numerics, planning, simulation, study
+    from jaxrl_bounds import agents, bounds, models, numerics, planning, simulation, structures, study
     from jaxrl_bounds.bounds import lower_bound
     from jaxrl_bounds.formats import load
     from jaxrl_bounds.mdp import MDP, Counts, Description, Spec, Transition, step
@@ -25,6 +25,7 @@ _PACKAGES = {
     "numerics": ("InputError", "SolverError", "Status"),
     "planning": ("diameter", "solve", "solve_discounted"),
     "simulation": ("simulate",),
+    "structures": (),
     "study": ("compare",),
 }
 
@@ -51,6 +52,7 @@ __all__ = [
     "solve",
     "solve_discounted",
     "step",
+    "structures",
     "study",
 ]
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxrl_bounds.mdp import Counts, Spec, Transition
+from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag
 from jaxrl_bounds.numerics.trees import Node
@@ -47,6 +47,10 @@ class Learner(Node):
     def settings_status(self) -> jax.Array:
         """The same check, as a status for traced code."""
         return flag(~jnp.array([inside for _, inside in self._ranges()], bool).all(), Status.INVALID_ARGUMENT)
+
+    def for_shapes(self, shapes: MDP, mask: Any) -> Self:
+        """An equivalent learner, made ready on the host for models with these shapes and this mask (or masks)."""
+        return self
 
 
 class Plan(struct.PyTreeNode):

@@ -1,5 +1,7 @@
 """Directed Exploration Learning, in a lazy form that works at finite horizons."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -7,11 +9,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.agents.base import NO_LIMIT, Episodic, Plan, setting
 from jaxrl_bounds.agents.units import unit_means, unit_scale
-from jaxrl_bounds.bounds import exploration_rates
+from jaxrl_bounds.bounds import Tracker, exploration_rates, shared_rates
 from jaxrl_bounds.mdp import MDP, Counts, Spec
-from jaxrl_bounds.numerics import failed, max_kl, when
+from jaxrl_bounds.numerics import InputError, Status, failed, max_kl, when
 from jaxrl_bounds.numerics.indexing import one_hot
+from jaxrl_bounds.numerics.status import first_failure, flag
 from jaxrl_bounds.planning import covers_all_states, extended_value_iteration, policy_iteration
+from jaxrl_bounds.structures import Structure, Unstructured, operations
 
 
 class _Memory(struct.PyTreeNode):
@@ -20,6 +24,7 @@ class _Memory(struct.PyTreeNode):
     goals: Float[Array, "S A"]  # the counts to reach before the next solve
     next_solve: Int[Array, ""]  # the earliest time for it
     status: Int[Array, ""]
+    tracker: Tracker | None
 
 
 def estimation_floor(state_visits: jax.Array) -> jax.Array:
@@ -35,24 +40,58 @@ class DEL(Episodic):
     estimate's optimal policy leaves states unvisited the rates do not apply, and the learner is optimistic
     over KL sets at the same level instead. This form has no proof; `PublishedDEL` is the paper's.
 
+    With a structure, the estimate is its most likely model, and the targets are the cheapest further visits
+    that rule out its confusing models. A solve that fails falls back on the rates without the structure.
+
     Args:
+        structure: what is known of the model; see `jaxrl_bounds.structures`.
         margin: the paper's gamma.
         growth: the share by which a count may grow before the estimate is solved again.
         max_iterations: a cap on planning.
+        simplified: use the constraints of K_lip or K_un on the plain estimate. They are cheaper, and ask for more.
 
     Reference: Ok, Proutiere and Tranos (2018).
     """
 
+    structure: Structure | None = None
     margin: float = setting(0.1, least=0)
     growth: float = setting(0.25, above=0)
     max_iterations: int = setting(10_000_000, least=1)
+    simplified: bool = struct.field(pytree_node=False, default=False)
+
+    def _structure(self) -> Structure:
+        if self.structure is not None and not isinstance(self.structure, Structure):
+            raise InputError("DEL's first argument is a structure: give its settings by name, as in DEL(margin=0.2)")
+        return operations.as_arrays(self.structure or Unstructured())
+
+    def check(self) -> None:
+        super().check()
+        operations.check_values(self._structure())
+
+    def settings_status(self) -> jax.Array:
+        invalid = ~jnp.asarray(self._structure().valid())
+        return first_failure(super().settings_status(), flag(invalid, Status.INVALID_ARGUMENT))
+
+    def for_shapes(self, shapes: MDP, mask: Any) -> "DEL":
+        if self.structure is None:
+            return self
+        (structure := self._structure()).check(shapes)
+        return self.replace(structure=structure.pruned(mask))
 
     def init(self, spec: Spec) -> _Memory:
-        return _Memory(spec, jnp.zeros(spec.states, jnp.int64), jnp.zeros(spec.mask.shape), jnp.int64(0), jnp.int32(0))
+        structure, estimate = self._structure(), Counts.zeros(spec).empirical_model(spec)
+        structure.check(estimate)
+        tracker = (
+            None
+            if self.structure is None or self.simplified
+            else Tracker.start(structure, jax.tree.map(jnp.asarray, estimate))
+        )
+        best, goals = jnp.zeros(spec.states, jnp.int64), jnp.zeros(spec.mask.shape)
+        return _Memory(spec, best, goals, jnp.int64(0), jnp.int32(0), tracker)
 
     def plan(self, memory: _Memory, counts: Counts, key: jax.Array) -> tuple[_Memory, Plan]:
         due = counts.time >= memory.next_solve
-        memory = when(due, lambda: self._solve(memory.spec, counts), memory)
+        memory = when(due, lambda: self._solve(memory, counts), memory)
         visits = counts.visits.astype(jnp.float64)
         owed = memory.goals - visits
         explore = (owed > 0).any(-1)
@@ -61,27 +100,41 @@ class DEL(Episodic):
         steps = jnp.where(due, NO_LIMIT, memory.next_solve - counts.time)
         return memory, Plan(policy, quotas, steps, memory.status)
 
-    def _solve(self, spec: Spec, counts: Counts) -> _Memory:
+    def _solve(self, memory: _Memory, counts: Counts) -> _Memory:
+        spec = memory.spec
         model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
         level = (1 + self.margin) * jnp.log(counts.time + 2.0)
         (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
-        is_best = one_hot(choice.policy, spec.actions)
         # Ties in an estimate mostly mean that no reward has been found yet, so they do not count as cover.
-        covered = covers_all_states(model, is_best) | failed(choice.policy_status)
+        covered = covers_all_states(model, one_hot(choice.policy, spec.actions)) | failed(choice.policy_status)
 
-        def directed() -> jax.Array:
-            rates = jnp.where(gaps == 0, jnp.inf, exploration_rates(model, bias, gaps, choice.tolerance))
-            return jnp.where(is_best, 0.0, jnp.fmin(rates * level, (visits * is_best).sum(-1, keepdims=True)))
+        def directed() -> tuple[jax.Array, jax.Array, Tracker | None]:
+            policy, tracker = choice.policy, memory.tracker
+            if self.simplified:
+                targets = visits + level * shared_rates(self._structure(), model, bias, gaps, policy, visits / level)[0]
+            else:
+                targets = level * exploration_rates(model, bias, gaps, choice.tolerance)
+            targets = jnp.where(gaps == 0, jnp.inf, targets)
+            if tracker is not None:
+                tracker = tracker.updated(self._structure(), model, visits, level)
+                policy = jnp.where(tracker.found, tracker.policy, policy)
+                targets = jnp.where(tracker.found, visits + tracker.owed, targets)
+            is_best = one_hot(policy, spec.actions)
+            return (
+                policy,
+                jnp.where(is_best, 0.0, jnp.fmin(targets, (visits * is_best).sum(-1, keepdims=True))),
+                tracker,
+            )
 
-        targets = when(covered, directed, jnp.zeros_like(visits))
+        policy, targets, tracker = when(covered, directed, (choice.policy, jnp.zeros_like(visits), memory.tracker))
         best, status = when(
-            ~covered, lambda: self._optimistic(spec, counts, model, level), (choice.policy, choice.policy_status)
+            ~covered, lambda: self._optimistic(spec, counts, model, level), (policy, choice.policy_status)
         )
         targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
         goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))
         # A solve costs a few times S^2 A steps, so waiting that long bounds the share of time spent on solving.
         wait = jnp.minimum((self.growth / 2 * counts.time).astype(jnp.int64), model.transitions.size)
-        return _Memory(spec, best, goals, counts.time + wait, status)
+        return _Memory(spec, best, goals, counts.time + wait, status, tracker)
 
     def _optimistic(self, spec: Spec, counts: Counts, model: MDP, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         totals = jnp.maximum(counts.visits, 1)

@@ -1,6 +1,18 @@
 """Lower bounds on regret."""
 
 from jaxrl_bounds.bounds.information import exploration_rates
-from jaxrl_bounds.bounds.regret import Bound, lower_bound, simplified_rates
+from jaxrl_bounds.bounds.regret import lower_bound
+from jaxrl_bounds.bounds.result import Bound
+from jaxrl_bounds.bounds.simplified import SimplifiedBound, shared_rates, simplified_bound, simplified_rates
+from jaxrl_bounds.bounds.tracking import Tracker
 
-__all__ = ["Bound", "exploration_rates", "lower_bound", "simplified_rates"]
+__all__ = [
+    "Bound",
+    "SimplifiedBound",
+    "Tracker",
+    "exploration_rates",
+    "lower_bound",
+    "shared_rates",
+    "simplified_bound",
+    "simplified_rates",
+]

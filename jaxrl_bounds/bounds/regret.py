@@ -1,106 +1,183 @@
-"""The constant K of the regret floor K log T."""
+"""The constant K of the regret floor K log T: choosing the method, and reporting its result."""
+
+import dataclasses
+import functools
+import numbers
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
-from jax import lax
-from jaxtyping import Array, Float, Int
 
-from jaxrl_bounds.bounds.information import pair_information
-from jaxrl_bounds.mdp.calls import evaluate
-from jaxrl_bounds.mdp.model import MDP
-from jaxrl_bounds.mdp.rewards import range_status, reward_law, reward_scale
-from jaxrl_bounds.numerics.indexing import chosen
-from jaxrl_bounds.numerics.precision import float64_call
-from jaxrl_bounds.numerics.status import Status, first_failure, flag
-from jaxrl_bounds.planning.howard import MAX_ITERATIONS, Choice, expected, policy_iteration
-from jaxrl_bounds.planning.travel import covers_all_states
+from jaxrl_bounds.bounds.coupled import WIDEST_BRACKET, Mode, Problem, solve_coupled
+from jaxrl_bounds.bounds.decoupled import decoupled_bound
+from jaxrl_bounds.bounds.result import Bound
+from jaxrl_bounds.bounds.simplified import closed_form, shared_rates
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.calls import bare, evaluate
+from jaxrl_bounds.mdp.rewards import range_status
+from jaxrl_bounds.numerics.precision import float64_call, is_traced, known_value
+from jaxrl_bounds.numerics.status import InputError, SolverError, Status, failed, first_failure, flag, void_on_failure
+from jaxrl_bounds.planning import covers_all_states
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+from jaxrl_bounds.structures import Structure, Unstructured, operations
+from jaxrl_bounds.structures.phases import MAX_STEPS
 
-_WIDEST_BRACKET = 1e-2
+
+class _Limits(struct.PyTreeNode):
+    tolerance: Any
+    planning: Any
+    solving: Any
 
 
-class Bound(struct.PyTreeNode):
-    """K, with lower <= K <= upper, and two cruder upper bounds on K that are not regret floors."""
+class _Result(struct.PyTreeNode):
+    """A bound, and apart from its status, one that leaves its certificates standing."""
 
-    value: Float[Array, "*batch"]
-    rates: Float[Array, "*batch S A"]  # visits over log T that a suboptimal pair needs; 0 for the others
-    lower: Float[Array, "*batch"]
-    upper: Float[Array, "*batch"]
-    simplified: Float[Array, "*batch"]  # K_un = sum of 2 (H + 1)^2 / gap, for rewards in [0, 1]
-    closed_form: Float[Array, "*batch"]  # 2 (H + 1)^2 S A / least gap
-    gaps: Float[Array, "*batch S A"]  # as in `solve`
-    status: Int[Array, "*batch"]
+    bound: Bound
+    status: jax.Array
+    shortfall: jax.Array
+
+
+def _closed(mdp: MDP, limits: _Limits) -> Bound:
+    return decoupled_bound(mdp, *policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, limits.planning))
+
+
+def _coupled(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> _Result:
+    values, choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, limits.planning)
+    _, bias, gaps = values
+    status = first_failure(choice.status, flag(choice.unequal_gains, Status.UNEQUAL_GAINS), range_status(mdp))
+    covered = covers_all_states(mdp, gaps == 0)
+    needed = ~failed(status) & ~(mode.standby & covered)
+    problem = Problem(structure, mdp, bias, gaps, choice.policy, limits.tolerance, limits.solving * needed, needed)
+    found = solve_coupled(mode, problem)
+
+    # Travel can cost more than the bounds that leave it out.
+    crude: tuple[Any, Any] = jnp.inf, jnp.inf
+    if not mode.standby:
+        crude = shared_rates(structure, mdp, bias, gaps, choice.policy)[1], closed_form(structure, mdp, bias, gaps)
+    simplified, closed = (jnp.where(covered, value, jnp.inf) for value in crude)
+    upper = jnp.where(found.upper <= simplified, found.upper, simplified)
+    if mode.standby or not structure.convex:
+        plain = decoupled_bound(mdp, values, choice)
+        upper = jnp.where(~failed(plain.status) & (plain.upper < upper), plain.upper, upper)
+    upper = jnp.where(upper < found.lower, found.lower, upper)
+    tight = upper - found.lower <= jnp.maximum(limits.tolerance, WIDEST_BRACKET) * found.lower
+    status = first_failure(status, found.status)
+    bound = Bound(found.lower, found.rates, found.lower, upper, tight, simplified, closed, gaps, status)
+    if mode.standby:
+        bound = jax.tree.map(lambda searched, exact: jnp.where(needed, searched, exact), bound, plain)
+    return _Result(bound.replace(confusing=found.confusing, weights=found.weights), bound.status, found.shortfall)
+
+
+_CORES = {mode: functools.partial(_coupled, mode) for mode in (Mode(False, False), Mode(True, False), Mode(True, True))}
 
 
 @float64_call
-def simplified_rates(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> jax.Array:
-    """2 ((H + 1) / gap)^2, for rewards in [0, 1], on suboptimal pairs: enough by Pinsker's inequality."""
-    suboptimal = (gaps > 0) & (gaps < jnp.inf)
-    return suboptimal * 2 * ((jnp.ptp(bias) + reward_scale(mdp)) / jnp.where(suboptimal, gaps, 1.0)) ** 2
+def _reported(result: _Result) -> Bound:
+    bound, status = result.bound, first_failure(result.status, result.shortfall)
+    value, rates = void_on_failure(status, (bound.value, bound.rates))
+    return bound.replace(value=value, rates=rates, tight=bound.tight & ~failed(status), status=status)
 
 
-def _rounding(
-    mdp: MDP, bias: jax.Array, gaps: jax.Array, rates: jax.Array, prices: jax.Array, choice: Choice
-) -> jax.Array:
-    """To first order, how far the uncertainty of the gaps and the bias can move K."""
-    gap_noise = choice.tolerance + 1e-15 * expected(mdp.transitions, bias.max() - bias)
-    moved = jnp.minimum(jnp.sqrt(2 / rates), 2)  # |q - p|_1, by Pinsker's inequality
-    information_noise = prices * (gap_noise + moved * choice.bias_noise)
-    return jnp.where(rates > 0, rates * (gap_noise + gaps * rates * information_noise), 0.0).sum()
+def _footprint(structure: Structure, mdp: MDP, touring: bool) -> int:
+    slots = mdp.states * (mdp.actions if touring else max(mdp.actions - 1, 1))
+    return operations.footprint(structure, mdp, slots, slots * structure.branches)
 
 
-def _can_become_optimal(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
-    """Whether a pair at its very best would beat the policy's action, in a form that does not cancel.
-
-    K falls only like 1 / log of this room, so a pair with very little must not be mistaken for one with none.
-    """
-    depths = bias.max() - bias
-    room = chosen(mdp.transitions, choice.policy) @ jnp.where(depths > 2 * choice.bias_noise, depths, 0.0)
-    if mdp.reward_model != "known":
-        return (room + chosen(reward_law(mdp).room(), choice.policy) > 0)[:, None]
-    lead = mdp.rewards - chosen(mdp.rewards, choice.policy)[:, None]
-    return room[:, None] + lead > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise)
+def _search(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> Bound:
+    operations.check_footprint(work := _footprint(structure, mdp, mode.touring))
+    return _reported(evaluate(_CORES[mode], mdp, structure, limits, throw=False, work=work))
 
 
-def _lower_bound(mdp: MDP, max_iterations: jax.Array) -> Bound:
-    (_, bias, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations)
-    information, evidence = pair_information(mdp, bias, gaps, choice.tolerance)
-    suboptimal = (gaps > 0) & (gaps < jnp.inf)
-    costs = jnp.where(suboptimal, gaps, 0.0)
-    rates = jnp.where(evidence.critical, 1 / information, 0.0)
-    value = (rates * costs).sum()
+def _unstructured(mdp: MDP, limits: _Limits) -> Bound:
+    """The closed form, and the search for those models that need it."""
 
-    # The certificates: an explicit confusing model for each pair, and the dual. Both allow for rounding.
-    least = jnp.where(evidence.critical, costs / evidence.most, 0.0).sum()
-    width = lax.stop_gradient(jnp.abs(value - least))
-    rounding = _rounding(*lax.stop_gradient((mdp, bias, costs, rates, evidence.price)), choice)
-    overlooked = suboptimal & ~evidence.critical & _can_become_optimal(*lax.stop_gradient((mdp, bias)), choice)
-    crude = simplified_rates(mdp, bias, gaps) * costs
-    status = first_failure(
-        choice.status,
-        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
-        range_status(mdp),
-        flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
-        flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
-    )
-    return Bound(
-        value, rates, value - width - rounding, value + rounding, crude.sum(), crude.max() * gaps.size, gaps, status
-    )
+    def searchable() -> bool:
+        return _footprint(Unstructured(), mdp, True) <= operations.MAX_FOOTPRINT
+
+    def search(models: MDP) -> Bound:
+        return _search(Mode(touring=True, standby=True), models, Unstructured(), limits)
+
+    if known_value((mdp, limits)) is None:
+        return search(mdp) if searchable() else evaluate(_closed, mdp, limits, throw=False)
+    bound = evaluate(_closed, mdp, limits, throw=False)
+    unvisited: Any = known_value(bound.status) == Status.UNVISITED_STATES
+    if not np.any(unvisited) or not searchable():
+        return bound
+    if is_traced(bound) or not mdp.batch_shape:
+        return search(mdp)
+    for whole, part in zip(*map(jax.tree.leaves, (bound, search(bare(mdp).instance(unvisited)))), strict=True):
+        whole[unvisited] = part
+    return bound
 
 
-def lower_bound(mdp: MDP, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True) -> Bound:
-    """K = sum over suboptimal pairs of gap / I: no uniformly good learner has liminf regret / log T below it.
+def _structured(mdp: MDP, structure: Structure, limits: _Limits) -> Bound:
+    """Allowing for travel makes the search larger, so it is left out where it is known not to matter."""
+    if (known := known_value((bare(mdp), limits.planning))) is None:
+        touring = _footprint(structure, mdp, True) <= operations.MAX_FOOTPRINT
+    else:
+        operations.check_footprint(_footprint(structure, mdp, False))
+        touring = bool(np.any(evaluate(_coverage, *known, throw=False).status == Status.UNVISITED_STATES))
+    bound = _search(Mode(touring, standby=False), mdp, structure, limits)
+    assert bound.confusing is not None
+    return bound.replace(confusing=dataclasses.replace(bound.confusing, description=mdp.description))
 
-    I is the least divergence of one pair, in its row and its reward law, at which it becomes optimal. The
-    learner is taken to know only the sizes, the mask, the reward model and the range. The formula needs the
-    optimal actions to keep every state visited; other models fail with `UNVISITED_STATES`.
 
-    The arguments are those of `solve`.
+def _coverage(mdp: MDP, max_iterations: jax.Array) -> operations.Value:
+    gaps = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations)[0].gaps
+    return operations.Value((), flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES))
+
+
+def lower_bound(
+    mdp: MDP,
+    structure: Structure | None = None,
+    *,
+    tolerance: float = 1e-6,
+    max_iterations: int | None = None,
+    throw: bool = True,
+) -> Bound:
+    """K = min sum of rate times gap, such that sum of rate times KL >= 1 for every confusing model in the structure.
+
+    No uniformly good learner that knows the structure, the sizes, the mask, the reward model and the range has
+    liminf regret / log T below K. Where the optimal policy leaves states unvisited, the rates must also balance
+    the flows between them.
+
+    Args:
+        mdp: a model or a batch.
+        structure: what else the learner knows; see `jaxrl_bounds.structures`.
+        tolerance: the relative width of the bracket to aim for. One wider than both this and 1e-3 is a failure.
+        max_iterations: a cap on the solver's steps (300), and without a structure on the planner's too (100,000).
+        throw: raise on failure. Otherwise, and under a trace, a failure gives its status and NaN. If only the
+            bracket is too wide, `lower` and `upper` still hold.
 
     >>> bandit = MDP.from_arrays([[[1.0], [1.0]]], [[0.0, 0.5]], "gaussian")
     >>> round(float(lower_bound(bandit).value), 6)
     4.0
 
-    Reference: Burnetas and Katehakis (1997); Ok, Proutiere and Tranos (2018), Theorem 1.
+    Reference: Burnetas and Katehakis (1997); Ok, Proutiere and Tranos (2018), Theorem 1; Boone and Maillard (2025).
     """
-    return evaluate(_lower_bound, mdp, max_iterations, throw=throw)
+    if not is_traced(tolerance) and not (isinstance(tolerance, numbers.Real) and 1e-9 <= float(tolerance) < 1):
+        raise InputError(f"the tolerance must be at least 1e-9 and below 1, not {tolerance!r}")
+    planning = MAX_ITERATIONS if max_iterations is None or structure is not None else max_iterations
+    limits = _Limits(tolerance, planning, MAX_STEPS if max_iterations is None else max_iterations)
+    if structure is None:
+        bound = _unstructured(mdp, limits)
+    else:
+        bound = _structured(mdp, structure := operations.fitted(structure, mdp), limits)
+    if throw and not is_traced(bound):
+        raise_with_bracket(bound, structure, mdp)
+    return bound
+
+
+def raise_with_bracket(bound: Bound, structure: Structure | None, mdp: MDP) -> None:
+    """Raise for a failed bound, with the cause and with whatever certificates still hold."""
+    try:
+        operations.raise_with_cause(bound.status, operations.as_arrays(structure or Unstructured()), mdp)
+    except SolverError as error:
+        first = np.argmax(failed(bound.status))
+        lower, upper = np.ravel(bound.lower)[first], np.ravel(bound.upper)[first]
+        if np.isnan(lower):
+            raise
+        cause = f"{error.status.advice}. So far, {lower:.7g} <= K <= {upper:.7g}"
+        raise SolverError(error.status, error.place, cause) from None

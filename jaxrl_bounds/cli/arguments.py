@@ -18,6 +18,13 @@ app = App(
 
 Model = Annotated[str, Parameter(help="A .csv, .tsv or .npz file, or a name such as riverswim:states=6.")]
 Json = Annotated[bool, Parameter(help="Print JSON in place of tables.")]
+Structures = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="What the learner knows, such as lipschitz:state_constant=2 or known-support. Repeat it to add more.",
+        show_default=False,
+    ),
+]
 MaxIterations = Annotated[float, Parameter(help="A cap on the planner's iterations.")]
 
 
@@ -76,12 +83,30 @@ def solve(
 
 @app.command
 def bound(
-    model: Model, /, *, max_iterations: MaxIterations = 100_000, json: Json = False, options: ModelOptions = _DEFAULTS
+    model: Model,
+    /,
+    *,
+    structure: Structures = (),
+    simplified: bool = False,
+    sensitivity: bool = False,
+    tolerance: float = 1e-6,
+    max_iterations: float | None = None,
+    json: Json = False,
+    options: ModelOptions = _DEFAULTS,
 ) -> int:
-    """Find the constant K of the regret floor K log T, and each pair's exploration rate."""
-    from jaxrl_bounds.cli import commands
+    """Find the constant K of the regret floor K log T, and each pair's exploration rate.
 
-    return commands.bound(model, dataclasses.asdict(options), max_iterations, json)
+    Args:
+        simplified: Find only K_lip or K_un, an upper bound on K that is far cheaper.
+        sensitivity: Also give K's derivative in each number of the model and the structure.
+        tolerance: The relative width of the bracket to aim for.
+        max_iterations: A cap on the solver's steps, and without a structure on the planner's too.
+    """
+    from jaxrl_bounds.cli import floors
+
+    return floors.bound(
+        model, dataclasses.asdict(options), structure, simplified, sensitivity, tolerance, max_iterations, json
+    )
 
 
 @app.command
@@ -89,6 +114,7 @@ def compare(
     model: Model,
     /,
     *,
+    structure: Structures = (),
     agents: str = "ucrl2,psrl,del",
     horizon: float = 1_000_000,
     seeds: float = 100,
@@ -101,7 +127,8 @@ def compare(
     """Simulate learners, save the runs, and plot their regret against the floor.
 
     Args:
-        agents: Learners, with settings if wanted, such as ucrl2:delta=0.1,psrl.
+        agents: Learners, with settings if wanted, such as ucrl2:delta=0.1,psrl. DEL uses the structure,
+            unless it is del:structure=false.
         horizon: The number of steps, such as 1e6.
         seeds: The number of runs of each learner.
         seed: Selects the random numbers.
@@ -110,12 +137,14 @@ def compare(
     """
     from jaxrl_bounds.cli import commands
 
-    return commands.compare(model, dataclasses.asdict(options), agents, horizon, seeds, seed, out, workers, json)
+    return commands.compare(
+        model, dataclasses.asdict(options), structure, agents, horizon, seeds, seed, out, workers, json
+    )
 
 
 @app.command(name="list")
 def list_names(*, json: Json = False) -> int:
-    """List the named models and learners, with their parameters."""
+    """List the named models, structures and learners, with their parameters."""
     from jaxrl_bounds.cli import commands
 
     return commands.list_names(json)

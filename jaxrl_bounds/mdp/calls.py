@@ -42,6 +42,12 @@ def bare(mdp: MDP) -> MDP:
     return mdp
 
 
+def one_model(mdp: MDP) -> MDP:
+    """The shapes of one model of a batch."""
+    model = bare(mdp)
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[len(model.batch_shape) :], x.dtype), model)
+
+
 def _rescaled(rows: jax.Array) -> jax.Array:
     """Rows that sum to 1. A loop of at most one turn works in place, and is skipped when they already do."""
     flat = rows.reshape(-1, rows.shape[-1])  # the shape that validation sums, so XLA keeps one copy for both
@@ -94,9 +100,9 @@ def _chunk(core: Callable[..., T], batch: MDP, count: jax.Array, args: tuple[Any
     return map_first(lambda mdp: _checked_jit(core, mdp, args), batch, count)
 
 
-def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
+def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...], work: int) -> T:
     """Run a checked `core` over a concrete batch on all cores, in chunks whose shape depends on the sizes alone."""
-    (instances,), entries = batch.batch_shape, batch.states**2 * batch.actions
+    (instances,), entries = batch.batch_shape, max(batch.states**2 * batch.actions, work)
     size = max(1, min(512, 2**21 // entries) if on_cpu() else lane_count(instances, entries, _CHUNK_ENTRIES // entries))
     program, parts = compile_whole(_chunk, core), {}
 
@@ -105,26 +111,27 @@ def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...]) -> T:
         whole[: len(array)] = array
         return whole
 
-    def work(start: int, stop: int) -> None:
+    def run(start: int, stop: int) -> None:
         chunk = batch.instance(slice(start, stop))
         if stop - start < size:
             chunk = jax.tree.map(padded, chunk)
         parts[start] = jax.tree.map(lambda x: np.asarray(x)[: stop - start], program(chunk, stop - start, args))
 
-    run_chunks(work, instances, least=size, most=size, workers=None if on_cpu() else _FEEDERS)
+    run_chunks(run, instances, least=size, most=size, workers=None if on_cpu() else _FEEDERS)
     return jax.tree.map(lambda *xs: np.concatenate(xs), *(parts[start] for start in sorted(parts)))
 
 
-def evaluate(core: Callable[..., T], mdp: MDP, *args: Any, throw: bool) -> T:
+def evaluate(core: Callable[..., T], mdp: MDP, *args: Any, throw: bool, work: int = 0) -> T:
     """Apply `core(mdp, *args)`, which returns a dataclass with a `status`, to a model or a batch.
 
     Under a trace, or without `throw`, a failure gives its status and NaN. Otherwise it raises.
+    `work` is how many numbers the core holds at once, if that is more than the model has.
     """
     model = bare(mdp)
     if is_traced(model, args):
         return _traced(core, model, args)
     if model.batch_shape:
-        result: Any = over_batch(core, model, args)
+        result: Any = over_batch(core, model, args, work)
     else:
         with plain_call():
             result = to_numpy(compile_whole(_checked, core)(model, args))

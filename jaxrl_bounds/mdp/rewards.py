@@ -165,6 +165,13 @@ def reward_outcomes(mdp: MDP) -> tuple[Float[Array, " K"], Float[Array, "S A K"]
     return jnp.zeros(0), jnp.zeros((*mdp.mask.shape, 0))
 
 
+def highest_reward(mdp: MDP) -> jax.Array:
+    """The greatest mean that any model with this reward law can have."""
+    if mdp.reward_model == "known":
+        return jnp.where(mdp.mask, mdp.rewards, -jnp.inf).max()
+    return jnp.array(jnp.inf) if mdp.reward_model == "gaussian" else reward_outcomes(mdp)[0].max()
+
+
 def range_status(mdp: MDP) -> jax.Array:
     """`NO_RANGE` if the reward law needs a range that the model lacks."""
     return flag(jnp.isnan(mdp.reward_range[0]) & (mdp.reward_model == "bernoulli"), Status.NO_RANGE)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.models.classic import bandit, jao, six_arms, three_state, two_cluster
+from jaxrl_bounds.models.continuous import Grid, discretise
 from jaxrl_bounds.models.operations import inventory, queue
 from jaxrl_bounds.models.random import dense, garnet
 from jaxrl_bounds.models.rivers import ergodic_riverswim, riverswim
@@ -27,8 +28,10 @@ FAMILIES: dict[str, Callable[..., MDP]] = {
 
 __all__ = [
     "FAMILIES",
+    "Grid",
     "bandit",
     "dense",
+    "discretise",
     "ergodic_riverswim",
     "four_room",
     "garnet",

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
 _TWICE = "a derivative: it gives first derivatives only"
 
@@ -36,15 +38,74 @@ def implicit(solver: Callable[[Any], Any], tangent: Callable[[Any, Any, Any], An
     @solve.defjvp
     def differentiate(primals: Any, tangents: Any) -> Any:
         result = solver(no_derivative(primals[0], _TWICE))
-        return result, (tangent(primals[0], tangents[0], result), jax.tree.map(_zero_tangent, result[1]))
+        return result, (tangent(primals[0], tangents[0], result), jax.tree.map(zero_tangent, result[1]))
 
     return solve
 
 
-def _zero_tangent(value: jax.Array) -> Any:
+def zero_tangent(value: jax.Array) -> Any:
+    """The tangent of a constant."""
     if jnp.issubdtype(value.dtype, jnp.floating):
         return jnp.zeros_like(value)
     return np.zeros(value.shape, jax.dtypes.float0)
+
+
+def _poisoned(change: jax.Array, where: jax.Array, *, of: str | None) -> jax.Array:
+    return jnp.where(where, jnp.nan, jnp.zeros_like(change))
+
+
+def _poisoned_transpose(cotangent: Any, change: Any, where: jax.Array, *, of: str | None) -> list[Any]:
+    if isinstance(cotangent, ad.Zero):
+        return [None, None]
+    if of:
+        raise NotImplementedError(f"jaxrl_bounds cannot differentiate {of}")
+    return [_poisoned(cotangent, where & (cotangent != 0), of=None), None]
+
+
+def _poisoned_batched(arguments: Any, axes: Any, *, of: str | None) -> tuple[jax.Array, int]:
+    size = next(x.shape[axis] for x, axis in zip(arguments, axes, strict=True) if axis is not None)
+    return _poison.bind(*(batching.bdim_at_front(*both, size) for both in zip(arguments, axes, strict=True)), of=of), 0
+
+
+_poison = Primitive("unknown_tangent")
+_poison.def_impl(_poisoned)
+_poison.def_abstract_eval(lambda change, where, *, of: change)
+mlir.register_lowering(_poison, mlir.lower_fun(_poisoned, multiple_results=False))
+ad.primitive_transposes[_poison] = _poisoned_transpose
+batching.primitive_batchers[_poison] = _poisoned_batched
+
+
+def unknown_tangent(value: jax.Array, source: jax.Array, where: jax.Array, of: str | None) -> Any:
+    """For a solver's output that has no derivative rule, while its others do. `source` is any scalar tangent.
+
+    It does no harm unless it is used. Then it gives NaN `where` that holds, or, in reverse mode, raises if `of`
+    names the output.
+    """
+    if not jnp.issubdtype(value.dtype, jnp.floating):
+        return zero_tangent(value)
+    return _poison.bind(*(jnp.broadcast_to(x, value.shape) for x in (source, where)), of=of)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def without_slope(value: jax.Array, source: jax.Array, of: str) -> jax.Array:
+    """A value that depends on whatever the scalar `source` does, with an `unknown_tangent`."""
+    return value
+
+
+@without_slope.defjvp
+def _unknown(of: str, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    return primals[0], unknown_tangent(primals[0], tangents[1], jnp.bool_(True), of)
+
+
+@jax.custom_jvp
+def with_slope(value: jax.Array, envelope: jax.Array) -> jax.Array:
+    """A value with the first derivative of another."""
+    return value
+
+
+@with_slope.defjvp
+def _borrow(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    return no_derivative(primals[0], _TWICE), tangents[1]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

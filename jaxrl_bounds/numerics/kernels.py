@@ -28,6 +28,8 @@ _OPTIONS = {
     "xla_backend_optimization_level": 2,
     "xla_llvm_disable_expensive_passes": True,
 }
+if jax.__version_info__[:2] == (0, 10):
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # saves a third on the largest programs
 
 _SUPPORTED = frozenset(
     """

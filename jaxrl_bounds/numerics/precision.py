@@ -29,6 +29,12 @@ def is_traced(*trees: Any) -> bool:
     return traced
 
 
+def known_value(tree: T) -> T | None:
+    """The values as NumPy arrays if they are known now, as under a plain `grad`; None under `jit` or `vmap`."""
+    frozen = jax.tree.map(lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x, tree)
+    return None if is_traced(frozen) else jax.tree.map(np.asarray, frozen)
+
+
 @contextlib.contextmanager
 def plain_call() -> Iterator[None]:
     """Compute at once and in float64, in this thread, whatever the caller's settings and traces."""

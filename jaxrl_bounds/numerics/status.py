@@ -21,6 +21,9 @@ class Status(enum.IntEnum):
     UNEQUAL_GAINS = 7
     UNVISITED_STATES = 8
     INVALID_PLAN = 9
+    OUTSIDE_STRUCTURE = 10
+    NO_PROJECTION = 11
+    TOO_LARGE = 12
 
     @property
     def advice(self) -> str:
@@ -51,8 +54,15 @@ _ADVICE = {
         "reward for ever and neither regret nor K is defined: connect the closed classes, or study each alone"
     ),
     Status.UNVISITED_STATES: (
-        "the optimal actions do not keep every state visited, so exploring has a cost of travel that the "
-        "formula for K leaves out: K is not available for this model"
+        "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified "
+        "bounds leave that out, and the bound with flow balance needs a state that all others lead to, and at most "
+        "about 250 pairs"
+    ),
+    Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
+    Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",
+    Status.TOO_LARGE: (
+        "the exact search in this structure is past its limit of 2 GB. Use a smaller model, constrain the rewards "
+        "only, or use the simplified constraints"
     ),
     Status.INVALID_PLAN: (
         "the learner chose an unavailable action, a policy that is not a distribution, or a quota or step limit below 1"
@@ -67,12 +77,12 @@ class InputError(ValueError):
 class SolverError(InputError):
     """A computation that ended with a failing `status`."""
 
-    def __init__(self, status: Status, place: str = "") -> None:
-        super().__init__(status, place)
-        self.status, self.place = status, place
+    def __init__(self, status: Status, place: str = "", cause: str = "") -> None:
+        super().__init__(status, place, cause)
+        self.status, self.place, self.cause = status, place, cause
 
     def __str__(self) -> str:
-        return self.place + self.status.advice
+        return self.place + (self.cause or self.status.advice)
 
 
 def failed(status: Any) -> Any:
@@ -96,7 +106,12 @@ def first_failure(*statuses: Any) -> jax.Array:
 def void_on_failure(status: jax.Array, tree: Any) -> Any:
     """Replace the floats of a failed result, and their derivatives, by NaN."""
     factor = jnp.where(failed(status), jnp.nan, 1.0)
-    return jax.tree.map(lambda x: x * factor if jnp.issubdtype(x.dtype, jnp.floating) else x, tree)
+
+    def void(x: jax.Array) -> jax.Array:
+        along = factor.reshape(factor.shape + (1,) * (x.ndim - factor.ndim))
+        return x * along if jnp.issubdtype(x.dtype, jnp.floating) else x
+
+    return jax.tree.map(void, tree)
 
 
 def raise_on_failure(status: Any) -> None:

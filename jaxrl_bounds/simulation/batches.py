@@ -81,7 +81,7 @@ class Simulation:
         if is_traced(learner, mdp, horizon, seed, times):
             raise InputError("simulate runs on the host: under jit or vmap, use jaxrl_bounds.simulation.run")
         model = bare(mdp)
-        self.learners, settings = request.settings_of(learner)
+        self.learners, settings = request.settings_of(learner, model)
         self.times = request.checkpoints(horizon, times)
         seeds = request.whole_number("the number of seeds", seeds, 1, request.MAX_SEEDS)
         self.seed = request.whole_number("the seed", seed, 0, 2**53)

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_bounds.agents import Learner
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.calls import one_model
 from jaxrl_bounds.numerics.status import InputError
 from jaxrl_bounds.simulation.replicate import check_kind
 
@@ -54,7 +56,11 @@ def _expand(learner: Learner) -> list[Learner]:
     return [learner.replace(**dict(zip(swept, row, strict=True))) for row in zip(*swept.values(), strict=True)]
 
 
-def settings_of(learner: Learner | Sequence[Learner]) -> tuple[Learner, tuple[int, ...]]:
+def _alike(learners: list[Learner]) -> bool:
+    return len({(jax.tree.structure(one), *map(np.shape, jax.tree.leaves(one))) for one in learners}) == 1
+
+
+def settings_of(learner: Learner | Sequence[Learner], mdp: MDP) -> tuple[Learner, tuple[int, ...]]:
     """The learner with a leading settings axis on every leaf, and that axis's shape in the results."""
     listed = isinstance(learner, Sequence) and not isinstance(learner, str)
     given: list[Any] = list(learner) if isinstance(learner, Sequence) and listed else [learner]
@@ -62,7 +68,9 @@ def settings_of(learner: Learner | Sequence[Learner]) -> tuple[Learner, tuple[in
         check_kind(each)
     sweeps = [_expand(each) for each in given]
     learners = [one for each, sweep in zip(given, sweeps, strict=True) for one in sweep or [each]]
-    if len({jax.tree.structure(one) for one in learners}) != 1:
+    if _alike(ready := [one.for_shapes(one_model(mdp), mdp.mask) for one in learners]):
+        learners = ready
+    elif not _alike(learners):
         raise InputError("a sweep takes one or more learners of one kind that differ in numeric settings only")
     for one in learners:
         for leaf in jax.tree.leaves(one):

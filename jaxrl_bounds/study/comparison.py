@@ -10,17 +10,19 @@ import jax
 import numpy as np
 
 from jaxrl_bounds.agents import Learner
-from jaxrl_bounds.bounds import lower_bound
+from jaxrl_bounds.bounds import Bound, lower_bound
 from jaxrl_bounds.mdp import MDP
-from jaxrl_bounds.numerics.status import InputError, Status
+from jaxrl_bounds.numerics.status import InputError, SolverError, Status
 from jaxrl_bounds.numerics.workers import default_workers
 from jaxrl_bounds.simulation import Simulation
+from jaxrl_bounds.structures import Structure, operations
 from jaxrl_bounds.study.names import find_learners
+from jaxrl_bounds.study.wording import describe_structure
 
 if TYPE_CHECKING:
     import xarray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _model_variables(mdp: MDP) -> dict[str, Any]:
@@ -39,12 +41,23 @@ def _model_variables(mdp: MDP) -> dict[str, Any]:
     return variables
 
 
+def _floor(mdp: MDP, structure: Structure | None) -> Bound:
+    """A model that is too large for the exact search can still be simulated."""
+    try:
+        return lower_bound(mdp, structure, throw=False)
+    except SolverError as error:
+        unknown: Any = np.nan
+        pairs = np.full(mdp.mask.shape, unknown)
+        return Bound(unknown, pairs, unknown, unknown, False, unknown, unknown, pairs, error.status)  # type: ignore[arg-type]
+
+
 def compare(
     mdp: MDP,
     agents: str | Mapping[str, Learner] = "ucrl2,psrl,del",
     horizon: int | float = 10**6,
     seeds: int | float = 100,
     *,
+    structure: Structure | None = None,
     seed: int = 0,
     times: Any = None,
     workers: int | None = None,
@@ -52,19 +65,23 @@ def compare(
 ) -> "xarray.Dataset":
     """Simulate each learner on one model, and gather the runs, the model and its bound in one dataset.
 
-    `agents` maps names to learners, or lists built-in ones as on the command line. The other arguments are
-    those of `simulate`. Where K is not available it is NaN, and the attribute `bound_status` says why.
+    `agents` maps names to learners, or lists built-in ones as on the command line. The bound is that of the
+    `structure`, and learners that are listed as text get it if they can use one. The other arguments are those of
+    `simulate`. Where K is not available it is NaN, and the attribute `bound_status` says why.
     """
     if not isinstance(agents, str | Mapping):
         raise InputError('agents must map names to learners, as in {"mine": UCRL2()}, or be text like "ucrl2,psrl"')
-    learners = find_learners(agents) if isinstance(agents, str) else dict(agents)
+    learners = find_learners(agents, structure) if isinstance(agents, str) else dict(agents)
     studies = [Simulation(learner, mdp, horizon, seeds, seed, times, workers=workers) for learner in learners.values()]
     if not studies or any(len(study.shape) > 1 for study in studies):
         raise InputError("compare takes one model and one or more learners, without sweeps: use simulate for those")
 
+    if structure is not None:
+        operations.check_inside(structure, mdp)
+
     # Compiling takes seconds and one core, so all programs are compiled side by side.
     with ThreadPoolExecutor(workers or default_workers()) as pool:
-        floor = pool.submit(lower_bound, mdp, throw=False)
+        floor = pool.submit(_floor, mdp, structure)
         world = jax.tree.map(lambda x: np.asarray(x)[0], studies[0].worlds)  # raises if regret is not defined
         list(pool.map(Simulation.compile, reversed(studies)))
     bound, gaps = floor.result(), np.where(mdp.mask, world.gaps, np.inf)
@@ -88,6 +105,7 @@ def compare(
         "K": ((), bound.value),
         "K_lower": ((), bound.lower),
         "K_upper": ((), bound.upper),
+        "K_tight": ((), bound.tight),
         "rates": (("state", "action"), bound.rates),
     }
     labels = {"agent": list(learners), "state": list(mdp.state_labels), "action": list(mdp.action_labels)}
@@ -95,6 +113,7 @@ def compare(
         "format_version": FORMAT_VERSION,
         "reward_model": mdp.reward_model,
         "objective": "costs" if mdp.description.costs else "rewards",
+        "structure": describe_structure(structure),
         "notes": json.dumps(mdp.description.notes),
         "bound_status": Status(int(bound.status)).label,
         "base_seed": studies[0].seed,

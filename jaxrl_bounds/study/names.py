@@ -1,10 +1,12 @@
-"""Models and learners by name, such as `riverswim:states=12` and `ucrl2:delta=0.1`."""
+"""Models, structures and learners by name, such as `riverswim:states=12` and `ucrl2:delta=0.1`."""
 
 import difflib
+import functools
 import inspect
 import math
+import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from jaxrl_bounds.formats import Options, load
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.models import FAMILIES
 from jaxrl_bounds.numerics.status import InputError
+from jaxrl_bounds.structures import Structure
+from jaxrl_bounds.study.named_structures import STRUCTURES
 
 
 def _unknown(kind: str, name: str, known: Mapping[str, Any]) -> InputError:
@@ -22,8 +26,12 @@ def _unknown(kind: str, name: str, known: Mapping[str, Any]) -> InputError:
 
 
 def parameters(build: Callable[..., Any]) -> dict[str, Any]:
-    """The parameters that a name takes, with their defaults. A random family's key is given as a seed."""
+    """The parameters that a name takes, with their defaults.
+
+    A random family's key is given as a seed, and a learner's structure as whether to use the study's.
+    """
     defaults = {name: given.default for name, given in inspect.signature(build).parameters.items() if name[0] != "_"}
+    defaults |= {"structure": True} if "structure" in defaults else {}
     return {"seed" if name == "key" else name: 0 if name == "key" else value for name, value in defaults.items()}
 
 
@@ -40,7 +48,9 @@ def _convert(text: str, default: Any) -> Any:
     return type(default)(value)
 
 
-def _build(kind: str, text: str, known: Mapping[str, Callable[..., Any]]) -> Any:
+def _build(
+    kind: str, text: str, known: Mapping[str, Callable[..., Any]], *first: Any, structure: Structure | None = None
+) -> Any:
     name, _, rest = text.partition(":")
     build = known.get(name.strip().lower().replace("_", "-"))
     if build is None:
@@ -57,8 +67,10 @@ def _build(kind: str, text: str, known: Mapping[str, Callable[..., Any]]) -> Any
             raise InputError(f"{text}: {key} takes a value like {defaults[key]}, not {value!r}") from None
     if "seed" in defaults:
         values["key"] = values.pop("seed", 0)
+    if "structure" in defaults:
+        values["structure"] = structure if values.get("structure", True) else None
     try:
-        return build(**values)
+        return build(*first, **values)
     except InputError as error:
         raise InputError(f"{text}: {error}") from None
 
@@ -79,9 +91,15 @@ def find_model(text: str, **options: Any) -> MDP:
     return chosen.build(mdp.transitions, mdp.rewards, mdp.description, **found)
 
 
-def find_learners(text: str) -> dict[str, Learner]:
+def find_structure(texts: str | Sequence[str], mdp: MDP) -> Structure:
+    """The named structure for a model, or the intersection of several."""
+    texts = [texts] if isinstance(texts, str) else texts
+    return functools.reduce(operator.and_, (_build("structure", text, STRUCTURES, mdp) for text in texts))
+
+
+def find_learners(text: str, structure: Structure | None = None) -> dict[str, Learner]:
     """The learners of a comma-separated list. A part such as `x=1` belongs to the learner before it."""
     names = [name.strip() for name in re.split(r",(?![^,:]*=)", text) if name.strip()]
     if not names or len(set(names)) < len(names):
         raise InputError(f"name one or more learners, each once, not {text!r}")
-    return {name: _build("learner", name, LEARNERS) for name in names}
+    return {name: _build("learner", name, LEARNERS, structure=structure) for name in names}

@@ -1,5 +1,6 @@
 """Plots of a comparison. Each takes and returns Matplotlib axes."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,7 +49,8 @@ def plot_regret(results: "xarray.Dataset", axes: "Axes") -> "Axes":
         entries.append((axes.plot(times, regret.mean, color=f"C{index}")[0], label))
     if (constant := float(results["K"])) > 0:
         floor = axes.plot(times, constant * np.log(np.maximum(times, 1)), "k--")[0]
-        entries.append((floor, f"K log T, K = {constant:.4g} (a floor as T grows)"))
+        relation = "=" if results["K_tight"] else "≥"
+        entries.append((floor, f"K log T, K {relation} {constant:.4g} (a floor as T grows)"))
     drawn = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
     positive = drawn[drawn > 0]
     axes.set(xscale="log", xlabel="steps T", ylabel="regret (visits times gaps)")
@@ -100,7 +102,7 @@ def comparison_figure(results: "xarray.Dataset") -> "Figure":
         float(results["reward_variance"]),
         results.attrs["objective"] == "costs",
     )
-    figure.suptitle(
-        f"{counted(results.sizes['state'], 'state')}, {counted(results.sizes['action'], 'action')}, {rewards}"
-    )
+    title = f"{counted(results.sizes['state'], 'state')}, {counted(results.sizes['action'], 'action')}, {rewards}"
+    structure = textwrap.shorten(printable(results.attrs["structure"]), 75 * len(plots) - 10, placeholder=" ...")
+    figure.suptitle(f"{title}\n{structure}".strip(), parse_math=False, fontsize="small" if structure else None)
     return figure

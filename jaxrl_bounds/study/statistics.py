@@ -58,6 +58,8 @@ def summarise(results: "xarray.Dataset") -> dict[str, Any]:
         "seeds": results.sizes["seed"],
         "gain": float(results["gain"]),
         "K": float(results["K"]),
+        "K_tight": bool(results["K_tight"]),
+        "structure": results.attrs["structure"],
         "floor": floor,
         "bound_status": results.attrs["bound_status"],
         "agents": agents,

@@ -76,6 +76,10 @@ def load_results(folder: str | os.PathLike[str]) -> "xarray.Dataset":
         results = xarray.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot read results ({error})") from None
-    if (version := results.attrs.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    if (version := results.attrs.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade it"
+        )
+    if version == 1:  # which had no structures, and no K unless it was tight
+        results = results.assign(K_tight=results["K"].notnull()).assign_attrs(structure="", format_version=2)
     return results

@@ -1,9 +1,11 @@
 """Results as text and as JSON."""
 
+import dataclasses
 import json
 import math
 from typing import Any
 
+import jax
 import numpy as np
 
 
@@ -19,6 +21,27 @@ def describe_rewards(reward_model: str, reward_range: Any, variance: float, cost
         return f"Gaussian {word} of variance {variance:.10g}, with unbounded means"
     kind = {"bernoulli": "Bernoulli", "finite": "finite-support", "known": "known"}[reward_model]
     return f"{kind} {word}" + (f" in [{ends[0]:.10g}, {ends[1]:.10g}]" if ends else " with no stated range")
+
+
+def describe_structure(structure: Any) -> str:
+    """A structure's kinds and settings, with large arrays as their shapes. Empty for no structure."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, str) or callable(value):
+            return value if isinstance(value, str) else getattr(value, "__name__", "a module")
+        arrays = [np.asarray(leaf) for leaf in jax.tree.leaves(value)]
+        if any(array.dtype.kind not in "biuf" for array in arrays):
+            return repr(value)
+        if sum(array.size for array in arrays) > 12:
+            return f"({counted(sum(array.size for array in arrays), 'number')})"
+        return " ".join(f"{number:.7g}" for array in arrays for number in array.flat)
+
+    def one(part: Any) -> str:
+        fields = ((field.name, getattr(part, field.name)) for field in dataclasses.fields(part) if field.repr)
+        texts = ((name, shown(value) if jax.tree.leaves(value) else "") for name, value in fields)
+        return f"{type(part).__name__}({', '.join(f'{name}={text}' for name, text in texts if text)})"
+
+    return "" if structure is None else " & ".join(map(one, structure.members()))
 
 
 def counted(number: int, noun: str) -> str:

@@ -124,14 +124,13 @@ def test_a_duplicated_optimal_action_and_a_masked_one_change_nothing():
         assert bound.status == status and bound.value == pytest.approx(5.16441, rel=1e-6)
 
 
-def test_a_model_with_unvisited_states_is_refused_and_spoils_no_other():
-    with pytest.raises(jb.SolverError, match="do not keep every state visited"):
-        jb.lower_bound(jb.models.queue())
-    batch = jb.MDP.stack([jb.models.riverswim(), jb.models.queue()])
+def test_a_failure_spoils_no_other_model():
+    river = jb.models.riverswim()
+    apart = river.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)))
     with pytest.raises(jb.SolverError, match="instance 1"):
-        jb.lower_bound(batch)
+        jb.lower_bound(batch := jb.MDP.stack([river, apart]))
     bounds = jb.lower_bound(batch, throw=False)
-    assert bounds.status.tolist() == [jb.Status.OK, jb.Status.UNVISITED_STATES]
+    assert bounds.status.tolist() == [jb.Status.OK, jb.Status.UNEQUAL_GAINS]
     assert bounds.value[0] == pytest.approx(22.16485) and np.isnan([bounds.value[1], bounds.upper[1]]).all()
 
 
@@ -178,7 +177,8 @@ def edge_gradient(rows, rewards, mdp):
 
 
 def test_a_failure_has_no_plausible_gradient(x64):
-    mdp = jb.models.queue()
+    mdp = jb.models.riverswim()
+    mdp = mdp.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)))
     assert np.isnan(edge_gradient(mdp.transitions, mdp.rewards, mdp)[1]).any()
 
 

@@ -1,0 +1,66 @@
+"""K without a structure, where each pair has a constraint of its own."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxrl_bounds.bounds.information import pair_information
+from jaxrl_bounds.bounds.result import Bound
+from jaxrl_bounds.bounds.simplified import simplified_rates
+from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.rewards import range_status, reward_law
+from jaxrl_bounds.numerics.indexing import chosen
+from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
+from jaxrl_bounds.planning.howard import Choice, Values, expected
+from jaxrl_bounds.planning.travel import covers_all_states
+
+_WIDEST_BRACKET = 1e-2
+
+
+def _rounding(
+    mdp: MDP, bias: jax.Array, gaps: jax.Array, rates: jax.Array, prices: jax.Array, choice: Choice
+) -> jax.Array:
+    """To first order, how far the uncertainty of the gaps and the bias can move K."""
+    gap_noise = choice.tolerance + 1e-15 * expected(mdp.transitions, bias.max() - bias)
+    moved = jnp.minimum(jnp.sqrt(2 / rates), 2)  # |q - p|_1, by Pinsker's inequality
+    information_noise = prices * (gap_noise + moved * choice.bias_noise)
+    return jnp.where(rates > 0, rates * (gap_noise + gaps * rates * information_noise), 0.0).sum()
+
+
+def _can_become_optimal(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
+    """Whether a pair at its very best would beat the policy's action, in a form that does not cancel.
+
+    K falls only like 1 / log of this room, so a pair with very little must not be mistaken for one with none.
+    """
+    depths = bias.max() - bias
+    room = chosen(mdp.transitions, choice.policy) @ jnp.where(depths > 2 * choice.bias_noise, depths, 0.0)
+    if mdp.reward_model != "known":
+        return (room + chosen(reward_law(mdp).room(), choice.policy) > 0)[:, None]
+    lead = mdp.rewards - chosen(mdp.rewards, choice.policy)[:, None]
+    return room[:, None] + lead > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise)
+
+
+def decoupled_bound(mdp: MDP, values: Values, choice: Choice) -> Bound:
+    """K = sum over suboptimal pairs of gap / I, if the optimal actions keep every state visited."""
+    _, bias, gaps = values
+    information, evidence = pair_information(mdp, bias, gaps, choice.tolerance)
+    suboptimal = (gaps > 0) & (gaps < jnp.inf)
+    costs = jnp.where(suboptimal, gaps, 0.0)
+    rates = jnp.where(evidence.critical, 1 / information, 0.0)
+    value = (rates * costs).sum()
+
+    # The certificates: an explicit confusing model for each pair, and the dual. Both allow for rounding.
+    least = jnp.where(evidence.critical, costs / evidence.most, 0.0).sum()
+    width = lax.stop_gradient(jnp.abs(value - least))
+    rounding = _rounding(*lax.stop_gradient((mdp, bias, costs, rates, evidence.price)), choice)
+    overlooked = suboptimal & ~evidence.critical & _can_become_optimal(*lax.stop_gradient((mdp, bias)), choice)
+    crude = simplified_rates(mdp, bias, gaps) * costs
+    status = first_failure(
+        choice.status,
+        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
+        range_status(mdp),
+        flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
+        flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
+    )
+    lower, upper = value - width - rounding, value + rounding
+    return Bound(value, rates, lower, upper, ~failed(status), crude.sum(), crude.max() * gaps.size, gaps, status)

@@ -1,0 +1,132 @@
+"""Families given by a function or a Flax module: of models, or of optimal Q-functions."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.numerics.status import InputError
+from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.structures.base import Structure, reward_unit
+from jaxrl_bounds.structures.constraints import Constraints
+from jaxrl_bounds.structures.latent import fit_latent, split_latent
+
+
+@dataclasses.dataclass(frozen=True)
+class _Module:
+    """A Flax module as a function. Modules with the same graph compare equal, and share a compilation."""
+
+    graph: Any
+
+    def __call__(self, parameters: Any, others: Any, *inputs: Any) -> Any:
+        from flax import nnx  # slow to import
+
+        return nnx.merge(self.graph, parameters, others, copy=True)(*inputs)
+
+
+class _Family(Structure):
+    function: Callable[..., Any] = struct.field(pytree_node=False)
+    parameters: Any
+    data: tuple[Any, ...] = ()
+    restarts: int = struct.field(pytree_node=False, default=1, kw_only=True)
+
+    @classmethod
+    def from_module(cls, module: Any, *inputs: Any, **options: Any) -> Self:
+        """The family of `module(*inputs)` over the `Param`s of a Flax NNX module, starting from their values."""
+        from flax import nnx
+
+        graph, parameters, *rest = nnx.split(module, nnx.Param, ...)
+        return cls(_Module(graph), nnx.to_pure_dict(parameters), (nnx.to_pure_dict(rest[0]), *inputs), **options)
+
+    @property
+    def branches(self) -> int:
+        return 1 + self.restarts
+
+    def check(self, mdp: MDP) -> None:
+        if not callable(self.function) or not isinstance(self.restarts, int) or not 0 <= self.restarts <= 100:
+            raise InputError(f"{type(self).__name__} takes a function, its parameters, and from 0 to 100 restarts")
+
+    def latent(self, mdp: MDP) -> Any:
+        return jax.tree.map(lambda x: jnp.asarray(x, jnp.float64), self.parameters)
+
+    def branch(self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array) -> Any:
+        """The first search starts at the model's own parameters, and each other at random ones around them."""
+        vector, restore = split_latent(latent)
+        key = jax.random.fold_in(jax.random.key(0), (index * mdp.states + state) * mdp.actions + action)
+        spread = jnp.sqrt((vector**2).mean()) + (vector == 0).all()
+        return restore(vector + (index > 0) * spread * jax.random.normal(key, vector.shape))
+
+    def _expect(self, name: str, array: Any, shape: tuple[int, ...]) -> jax.Array:
+        if jnp.shape(array) != shape:
+            raise InputError(f"{type(self).__name__}: the function's {name} must be {shape}, not {jnp.shape(array)}")
+        return array
+
+    def explain(self, mdp: MDP) -> str:
+        return (
+            f"the best parameters found from the given ones miss it by {float(self.violation(mdp)):.3g}. "
+            "Start nearer, or use the structure's project(mdp)"
+        )
+
+
+class Parametric(_Family):
+    """The models `function(parameters, *data)`, which returns an `MDP` or (transitions, rewards).
+
+    Args:
+        function: differentiable in its parameters. It may return None for a part that it leaves free.
+        parameters: any pytree of floats: the true model's, or a start from which they can be fitted.
+        data: further arguments, which are part of the structure. K is differentiable in them.
+        restarts: the number of further searches for each pair, from random parameters.
+    """
+
+    def constraints(self, mdp: MDP, latent: Any) -> Constraints:
+        made = self.function(latent, *self.data)
+        if not isinstance(made, MDP) and not (isinstance(made, tuple | list) and len(made) == 2):
+            raise InputError("Parametric: the function must return an MDP or (transitions, rewards)")
+        transitions, rewards = (made.transitions, made.rewards) if isinstance(made, MDP) else made
+        errors = []
+        if transitions is not None:
+            transitions = self._expect("transitions", transitions, mdp.transitions.shape)
+            errors.append(jnp.where(mdp.mask[..., None], mdp.transitions - transitions, 0.0))
+        if rewards is not None:
+            rewards = self._expect("rewards", rewards, mdp.mask.shape)
+            errors.append(jnp.where(mdp.mask, mdp.rewards - rewards, 0.0) / reward_unit(mdp))
+        return Constraints(zero=errors)
+
+
+def _linear(weights: jax.Array, features: jax.Array) -> jax.Array:
+    return features @ weights
+
+
+class QFunction(_Family):
+    """The models whose optimal Q-function is `function(parameters, *data)`, of shape (S, A), up to a constant.
+
+    Q(x, a) = r(x, a) - gain + p(. | x, a) . max Q. The arguments are those of `Parametric`.
+    """
+
+    @classmethod
+    def linear(cls, features: Any, **options: Any) -> Self:
+        """The Q-functions that are linear in `features`, of shape (S, A, d)."""
+        return cls(_linear, np.zeros(np.shape(features)[-1:]), (features,), **options)
+
+    def _values(self, mdp: MDP, parameters: Any) -> jax.Array:
+        return self._expect("result", self.function(parameters, *self.data), mdp.mask.shape)
+
+    def latent(self, mdp: MDP) -> Any:
+        """The parameters, fitted to the model's own Q-function, and the gain."""
+        gains, bias, gaps = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)[0]
+
+        def errors(parameters: Any) -> jax.Array:
+            errors = jnp.where(mdp.mask, self._values(mdp, parameters) - bias[:, None] + gaps, 0.0)
+            return (errors - mdp.mask * errors.sum() / mdp.mask.sum()).ravel() / reward_unit(mdp)
+
+        return fit_latent(errors, super().latent(mdp)), gains[0] / reward_unit(mdp)
+
+    def constraints(self, mdp: MDP, latent: Any) -> Constraints:
+        values = self._values(mdp, latent[0])
+        errors = mdp.rewards + mdp.transitions @ jnp.where(mdp.mask, values, -jnp.inf).max(-1) - values
+        return Constraints(zero=jnp.where(mdp.mask, errors / reward_unit(mdp) - latent[1], 0.0))
