@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jaxrl_bounds.simulation import simulate
     from jaxrl_bounds.study import compare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, so that the command starts quickly.
 _PACKAGES = {

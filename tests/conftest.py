@@ -2,6 +2,9 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Most of the tests' time is compilation. Plain calls are unaffected: they set their own level of optimisation.
+jax.config.update("jax_disable_most_optimizations", True)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     bias: jax.Array
     gaps: jax.Array
     policy: jax.Array
+    headroom: jax.Array
     tolerance: jax.Array
     max_steps: jax.Array
     needed: jax.Array
@@ -61,7 +62,7 @@ class Solution(NamedTuple):
 def _lower(searches: Searches, divergences: jax.Array, usable: jax.Array) -> jax.Array:
     """The value of the linear program whose only constraints are these models, from a checked dual solution."""
     mdp, targets = searches.space.mdp, searches.targets
-    gaps, balance = searches.on_slots(targets.gaps), searches.on_slots(targets.balance(mdp))
+    gaps, balance = searches.on_slots(targets.free * targets.gaps), searches.on_slots(targets.balance(mdp))
     matrix = jnp.concatenate([jnp.where(usable[:, None], divergences, 0.0), balance])
     demands = jnp.concatenate([1.0 * usable, jnp.zeros(len(balance))])
     units = searches.on_slots(targets.typical_rates(mdp))
@@ -88,7 +89,7 @@ def _by_pair(searches: Searches, values: jax.Array, otherwise: Any) -> jax.Array
 
 
 def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
-    structure, mdp, _, _, _, tolerance, max_steps, _ = problem
+    structure, mdp, _, _, _, headroom, tolerance, max_steps, _ = problem
     (targets, navigable), latent = _targets(mode, problem), structure.fit(mdp)
     status = first_failure(operations.membership(structure, mdp, latent), flag(~navigable, Status.UNVISITED_STATES))
     unbeatable = mode.touring & jnp.where(targets.pinned, mdp.rewards >= highest_reward(mdp), True).all()
@@ -101,7 +102,7 @@ def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
     usable = possible & found.confusing
     lower = _lower(searches, found.divergences * (1 + found.doubt[:, None]), usable)
 
-    gaps, tour_gaps = searches.on_slots(targets.gaps), searches.on_slots(targets.tour_gaps)
+    gaps, tour_gaps = searches.on_slots(targets.free * targets.gaps), searches.on_slots(targets.tour_gaps)
     least = jnp.where(possible, outcome.least, jnp.inf).min() * (1 - 1e-10) - 1e-15 * jnp.sqrt(rates.sum())
     proven = unbeatable | searches.certifiable & settled & (least > 0)
     rates = jnp.where(possible.any(), rates / jnp.where(proven, least, 1.0), 0.0)
@@ -109,12 +110,10 @@ def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
     met = jnp.abs(estimate - lower) <= jnp.maximum(tolerance, WIDEST_BRACKET) * lower
     met &= jnp.where(searches.certifiable, proven, settled | (max_steps >= PROBE_STEPS))
     capped = (progress.steps[0] >= max_steps) | (~settled & (max_steps <= PROBE_STEPS))
-    # That a pair cannot lead is only known to a resolution, which must be far below its gap.
-    blurred = searches.certifiable & (
-        targets.free.ravel()[searches.pairs]
-        & (targets.tour_gaps.ravel()[searches.pairs] < 100 * RESOLUTION * targets.scale(mdp))
-    )
-    blurred = (blurred & ~possible).reshape(gaps.size, -1).all(-1).any() & ~unbeatable
+    # That a pair cannot lead is only known to a resolution, which must be far below its gap and its headroom.
+    margins = jnp.minimum(targets.tour_gaps, jnp.where(headroom > 0, headroom, jnp.inf))
+    narrow = searches.on_slots(targets.free & (margins < 100 * RESOLUTION * targets.scale(mdp)))
+    blurred = searches.certifiable & (narrow & ~possible.reshape(gaps.size, -1).any(-1)).any() & ~unbeatable
 
     # The method only approaches 0. Of two complementary values, the relatively smaller is taken to be 0.
     idle = (rates * tour_gaps < 1e-3 * spare * searches.on_slots(targets.typical_rates(mdp))) & (
@@ -148,10 +147,10 @@ def _solve_with_gradient(mode: Mode, problem: Problem) -> tuple[Solution, jax.Ar
 
     def total(floats: jax.Array) -> jax.Array:
         structure, mdp, bias, gaps = restore(floats)
-        targets = searches.targets._replace(bias=bias, gaps=jnp.where(searches.targets.free, gaps, 0.0))
+        targets = searches.targets._replace(bias=bias, gaps=jnp.where(mdp.mask, gaps, 0.0))
         moved = Searches.of(structure, mdp, jax.tree.map(lambda x: x[0], searches.latents), targets)
         costs = moved._replace(latents=searches.latents).each(lagrangian, at)
-        paid = moved.on_slots(targets.gaps + jnp.tensordot(potentials, targets.balance(mdp), 1)) @ rates
+        paid = moved.on_slots(targets.free * targets.gaps + jnp.tensordot(potentials, targets.balance(mdp), 1)) @ rates
         return paid * (solution.lower > 0) - at.weight @ costs
 
     return solution, jax.grad(total)(floats)

@@ -27,17 +27,18 @@ def _rounding(
     return jnp.where(rates > 0, rates * (gap_noise + gaps * rates * information_noise), 0.0).sum()
 
 
-def _can_become_optimal(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
-    """Whether a pair at its very best would beat the policy's action, in a form that does not cancel.
+def headroom(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
+    """By how much a pair at its very best would beat the policy's action, or 0, in a form that does not cancel.
 
     K falls only like 1 / log of this room, so a pair with very little must not be mistaken for one with none.
     """
     depths = bias.max() - bias
     room = chosen(mdp.transitions, choice.policy) @ jnp.where(depths > 2 * choice.bias_noise, depths, 0.0)
     if mdp.reward_model != "known":
-        return (room + chosen(reward_law(mdp).room(), choice.policy) > 0)[:, None]
+        return (room + chosen(reward_law(mdp).room(), choice.policy))[:, None]
     lead = mdp.rewards - chosen(mdp.rewards, choice.policy)[:, None]
-    return room[:, None] + lead > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise)
+    room = room[:, None] + lead
+    return jnp.where(room > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise), room, 0.0)
 
 
 def decoupled_bound(mdp: MDP, values: Values, choice: Choice) -> Bound:
@@ -53,7 +54,7 @@ def decoupled_bound(mdp: MDP, values: Values, choice: Choice) -> Bound:
     least = jnp.where(evidence.critical, costs / evidence.most, 0.0).sum()
     width = lax.stop_gradient(jnp.abs(value - least))
     rounding = _rounding(*lax.stop_gradient((mdp, bias, costs, rates, evidence.price)), choice)
-    overlooked = suboptimal & ~evidence.critical & _can_become_optimal(*lax.stop_gradient((mdp, bias)), choice)
+    overlooked = suboptimal & ~evidence.critical & (headroom(*lax.stop_gradient((mdp, bias)), choice) > 0)
     crude = simplified_rates(mdp, bias, gaps) * costs
     status = first_failure(
         choice.status,

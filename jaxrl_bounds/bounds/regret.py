@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax import lax
 
 from jaxrl_bounds.bounds.coupled import WIDEST_BRACKET, Mode, Problem, solve_coupled
-from jaxrl_bounds.bounds.decoupled import decoupled_bound
+from jaxrl_bounds.bounds.decoupled import decoupled_bound, headroom
 from jaxrl_bounds.bounds.result import Bound
 from jaxrl_bounds.bounds.simplified import closed_form, shared_rates
 from jaxrl_bounds.mdp import MDP
@@ -49,7 +50,10 @@ def _coupled(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> _Re
     status = first_failure(choice.status, flag(choice.unequal_gains, Status.UNEQUAL_GAINS), range_status(mdp))
     covered = covers_all_states(mdp, gaps == 0)
     needed = ~failed(status) & ~(mode.standby & covered)
-    problem = Problem(structure, mdp, bias, gaps, choice.policy, limits.tolerance, limits.solving * needed, needed)
+    room = headroom(*lax.stop_gradient((mdp, bias)), choice)
+    problem = Problem(
+        structure, mdp, bias, gaps, choice.policy, room, limits.tolerance, limits.solving * needed, needed
+    )
     found = solve_coupled(mode, problem)
 
     # Travel can cost more than the bounds that leave it out.
@@ -61,9 +65,10 @@ def _coupled(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> _Re
     if mode.standby or not structure.convex:
         plain = decoupled_bound(mdp, values, choice)
         upper = jnp.where(~failed(plain.status) & (plain.upper < upper), plain.upper, upper)
+    crossed = flag(upper < found.lower * (1 - 1e-6), Status.ILL_CONDITIONED)
     upper = jnp.where(upper < found.lower, found.lower, upper)
     tight = upper - found.lower <= jnp.maximum(limits.tolerance, WIDEST_BRACKET) * found.lower
-    status = first_failure(status, found.status)
+    status = first_failure(status, found.status, crossed)
     bound = Bound(found.lower, found.rates, found.lower, upper, tight, simplified, closed, gaps, status)
     if mode.standby:
         bound = jax.tree.map(lambda searched, exact: jnp.where(needed, searched, exact), bound, plain)

@@ -14,7 +14,7 @@ Reference: Mehrotra (1992) for the predictor and the corrector.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,7 @@ _HALVINGS = 12
 _LEAST_GIVE = 1e-9
 _LEAST_CURVATURE = 1e-8
 
+T = TypeVar("T")
 Map = Callable[[jax.Array], jax.Array]
 
 
@@ -121,6 +122,12 @@ class _Direction(NamedTuple):
 def barrier_weight(constraints: int) -> float:
     """Slack times multiplier at the start."""
     return min(0.1, 3 / constraints)
+
+
+def per_block(tree: T) -> T:
+    """The same values, held once for each block. Loops whose state starts so are traced far faster under `vmap`."""
+    always = lax.axis_index(BLOCKS) >= 0
+    return jax.tree.map(lambda x: lax.select(always, x, x), tree)
 
 
 def _total(running: jax.Array, value: jax.Array) -> jax.Array:
@@ -275,7 +282,9 @@ def _iterate(block: Block, task: Task, now: Progress) -> Progress:
         way = step.direction(jnp.where(index == 0, 0.0, shrink * level), last)
         return way, *step.room(way)
 
-    way, shared_room, room = lax.fori_loop(0, 2, refine, (none, zero, zero))
+    way, shared_room, room = lax.fori_loop(
+        0, 2, refine, (per_block(none)._replace(shared=none.shared), zero, per_block(zero))
+    )
     sound = step.sound & jnp.isfinite(way.point.sum() + way.multipliers.sum())
     length = jnp.minimum(0.99 * jnp.minimum(shared_room, step.together(room)), 1)
     allowed = step.gap + task.joint * at.surplus + _misfit(step, at, now.values)
@@ -294,7 +303,7 @@ def _iterate(block: Block, task: Task, now: Progress) -> Progress:
         shorter = step.together(jnp.where(bad, length / 2, length))
         return shorter, tries + 1, blamed | curved, lax.pmax(bad, BLOCKS), length, new, values, costs
 
-    first = length, 0, jnp.bool_(False), jnp.bool_(True), length, at, now.values, now.costs
+    first = length, 0, per_block(jnp.bool_(False)), jnp.bool_(True), length, at, now.values, now.costs
     _, _, blamed, _, length, new, values, costs = lax.while_loop(lambda c: c[3] & (c[1] < _HALVINGS), attempt, first)
     new = new._replace(damping=jnp.clip(at.damping * jnp.where(blamed, 5.0, 0.4), 1e-8, 1e6))
     sound &= jnp.isfinite(values.sum() + costs.sum())
@@ -319,12 +328,7 @@ def _iterate(block: Block, task: Task, now: Progress) -> Progress:
 
 
 def follow_path(
-    block: Block,
-    task: Task,
-    start: Iterate,
-    running: jax.Array,
-    finished: Callable[[Progress], jax.Array],
-    max_steps: jax.Array | int,
+    block: Block, task: Task, start: Progress, finished: Callable[[Progress], jax.Array], max_steps: jax.Array | int
 ) -> Progress:
     """Iterate until every block has `finished` or broken down. Those still `running` at the end hit the cap."""
 
@@ -333,7 +337,4 @@ def follow_path(
         done = finished(now) | ~now.running
         return now._replace(running=now.running & ~jnp.where(task.joint, lax.pmin(done, BLOCKS), done))
 
-    start = start._replace(shared=lax.pmax(start.shared, BLOCKS))  # one copy, not one for each block
-    far = jnp.array(jnp.inf)
-    first = Progress(start, *block.evaluate(start.point), far, far, jnp.zeros(()), running, jnp.int64(0))
-    return lax.while_loop(lambda now: lax.pmax(now.running, BLOCKS) & (now.steps < max_steps), advance, first)
+    return lax.while_loop(lambda now: lax.pmax(now.running, BLOCKS) & (now.steps < max_steps), advance, start)

@@ -18,6 +18,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxrl_bounds.numerics.lanes import on_cpu
+from jaxrl_bounds.numerics.workers import default_workers
 
 # The hint is not a documented part of XLA, so it is given only to releases that the tests have passed on.
 _NEWEST_TESTED = (0, 12)
@@ -27,6 +28,7 @@ _OPTIONS = {
     # These two save a quarter of the compile time, and cost no speed.
     "xla_backend_optimization_level": 2,
     "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": default_workers(),  # more parts than cores only add work
 }
 if jax.__version_info__[:2] == (0, 10):
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # saves a third on the largest programs

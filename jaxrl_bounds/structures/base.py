@@ -70,8 +70,13 @@ class Structure(Node):
         """A guess at the model's latent values: a pytree, whose floats are searched over and whose integers are not."""
         return ()
 
-    def branch(self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array) -> Any:
-        """The latent values with which one of a pair's searches starts, given the model's own."""
+    def branch(
+        self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
+    ) -> Any:
+        """The latent values with which one of a pair's searches starts, given the model's own.
+
+        The rewards of the `fixed` pairs cannot change. The branch must hold a model that keeps them.
+        """
         return latent
 
     def check(self, mdp: MDP) -> None:

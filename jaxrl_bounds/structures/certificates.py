@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxrl_bounds.numerics.interior import Iterate
 from jaxrl_bounds.numerics.roots import falling_root
@@ -92,7 +93,10 @@ def lagrangian(program: Program, at: Iterate) -> jax.Array:
     table, latent, _ = layout.unpack(at.point)
     prices = layout.rows(at.multipliers)
     total = at.shared.rates @ space.divergences(table) + (prices.sums * (space.change(table) @ layout.groups.T)).sum()
-    total += prices.own @ program.conditions(table, latent) + prices.goal * program.shortfall(table)
+    # A tight constraint that reads nothing free has an arbitrary price, where 0 is the one that holds just inside.
+    frozen, way = lax.stop_gradient(program), layout.unpack(2 + jnp.sin(jnp.arange(at.point.size)))
+    reads = jax.jvp(frozen.conditions, (table, latent), (way.table, way.latent))[1] != 0
+    total += (reads * prices.own) @ program.conditions(table, latent) + prices.goal * program.shortfall(table)
     if space.differences is None:
         return total
     return total + (prices.above * program.differences(table)).sum() - prices.balls @ space.differences.radii / 2

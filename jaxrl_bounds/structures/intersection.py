@@ -61,10 +61,12 @@ class Intersection(Structure):
     def fit(self, mdp: MDP) -> Any:
         return tuple(part.fit(mdp) for part in self.parts)
 
-    def branch(self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array) -> Any:
+    def branch(
+        self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
+    ) -> Any:
         indices = jnp.unravel_index(index, [part.branches for part in self.parts])
         each = zip(self.parts, latent, indices, strict=True)
-        return tuple(part.branch(mdp, own, state, action, number) for part, own, number in each)
+        return tuple(part.branch(mdp, own, state, action, number, fixed) for part, own, number in each)
 
     def check(self, mdp: MDP) -> None:
         if not isinstance(self.parts, tuple | list) or {isinstance(part, Structure) for part in self.parts} != {True}:

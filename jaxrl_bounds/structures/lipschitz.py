@@ -100,16 +100,15 @@ class Lipschitz(Structure):
         mask = known_value(mask)
         if axes is None or mask is None or np.prod(mask.shape[-2:]) > _MOST_PRUNED:
             return self
-        between, apart = [], []
         with np.errstate(all="ignore"):  # values that make no sense are reported later
-            for (points, exponent), size in zip(axes, mask.shape[-2:], strict=True):
-                lengths = distances(points, size, exponent, np)
-                between.append(lengths[:, :, None] + lengths <= lengths[:, None] * (1 + 1e-13))
-                apart.append(lengths > 0)
-        masks = mask.reshape(-1, np.prod(mask.shape[-2:])).astype(bool)
-        # Both legs must be shorter than the whole, or two bounds could each be dropped for the other.
-        legs = ~np.kron(~apart[0], ~apart[1]) & masks.all(0)
-        implied = (np.kron(*between) & legs[:, :, None] & legs.T).any(1)
+            sides = zip(axes, mask.shape[-2:], strict=True)
+            lengths = [distances(points, size, exponent, np) for (points, exponent), size in sides]
+            between = [each[:, :, None] + each <= each[:, None] * (1 + 1e-13) for each in lengths]
+            totals = (lengths[0][:, None, :, None] + lengths[1][:, None]).reshape(-1, np.prod(mask.shape[-2:]))
+        masks = mask.reshape(-1, len(totals)).astype(bool)
+        # Both legs must be clearly shorter than the whole, or two bounds could each be dropped for the other.
+        shorter = np.maximum(totals[:, :, None], totals) < totals[:, None] * (1 - 1e-9)
+        implied = (np.kron(*between) & shorter & masks.all(0)[:, None]).any(1)
         return self.replace(_edges=np.argwhere(np.triu(~implied & masks.any(0) & masks.any(0)[:, None], 1)))
 
     def cells(self, mdp: MDP, limit: jax.Array) -> jax.Array:

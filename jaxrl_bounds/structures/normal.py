@@ -43,6 +43,7 @@ class Rows(NamedTuple):
     goal: Any
 
 
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """The sizes of a search."""

@@ -114,6 +114,7 @@ def raise_with_cause(status: Any, structure: Structure, mdp: MDP) -> None:
             for member in structure.members():
                 if error.status == Status.OUTSIDE_STRUCTURE and not member.violation(model) <= INSIDE:
                     cause = f"the model is outside the structure {type(member).__name__}: {member.explain(model)}"
+                    cause += ". Its rewards are its costs negated" * mdp.description.costs
                     raise SolverError(error.status, error.place, cause) from None
         raise
 

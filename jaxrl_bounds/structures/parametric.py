@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.numerics.status import InputError
 from jaxrl_bounds.planning import policy_iteration
 from jaxrl_bounds.structures.base import Structure, reward_unit
@@ -54,7 +55,9 @@ class _Family(Structure):
     def latent(self, mdp: MDP) -> Any:
         return jax.tree.map(lambda x: jnp.asarray(x, jnp.float64), self.parameters)
 
-    def branch(self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array) -> Any:
+    def branch(
+        self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
+    ) -> Any:
         """The first search starts at the model's own parameters, and each other at random ones around them."""
         vector, restore = split_latent(latent)
         key = jax.random.fold_in(jax.random.key(0), (index * mdp.states + state) * mdp.actions + action)
@@ -77,7 +80,8 @@ class Parametric(_Family):
     """The models `function(parameters, *data)`, which returns an `MDP` or (transitions, rewards).
 
     Args:
-        function: differentiable in its parameters. It may return None for a part that it leaves free.
+        function: differentiable in its parameters. It may return None for a part that it leaves free. Only
+            members with the model's own reward range, values and variance count.
         parameters: any pytree of floats: the true model's, or a start from which they can be fitted.
         data: further arguments, which are part of the structure. K is differentiable in them.
         restarts: the number of further searches for each pair, from random parameters.
@@ -95,7 +99,20 @@ class Parametric(_Family):
         if rewards is not None:
             rewards = self._expect("rewards", rewards, mdp.mask.shape)
             errors.append(jnp.where(mdp.mask, mdp.rewards - rewards, 0.0) / reward_unit(mdp))
+        if isinstance(made, MDP) and made.reward_model == mdp.reward_model:
+            errors.append(_law_errors(mdp, made))
         return Constraints(zero=errors)
+
+
+def _law_errors(mdp: MDP, made: MDP) -> tuple[jax.Array, ...]:
+    """What the reward laws differ by, beyond their means."""
+    if mdp.reward_model == "gaussian":
+        return (made.reward_variance / mdp.reward_variance - 1,)
+    (values, laws), (made_values, made_laws) = reward_outcomes(mdp), reward_outcomes(made)
+    if made_laws.shape != laws.shape:
+        raise InputError(f"Parametric: the function's reward laws must be {laws.shape}, not {made_laws.shape}")
+    support = jnp.nan_to_num(made_values - values) / reward_unit(mdp)
+    return (support, jnp.where(mdp.mask[..., None], laws - made_laws, 0.0)) if values.size > 2 else (support,)
 
 
 def _linear(weights: jax.Array, features: jax.Array) -> jax.Array:

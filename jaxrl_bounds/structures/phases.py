@@ -10,7 +10,16 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxrl_bounds.numerics.interior import BLOCKS, Iterate, Progress, Shared, Task, barrier_weight, follow_path
+from jaxrl_bounds.numerics.interior import (
+    BLOCKS,
+    Iterate,
+    Progress,
+    Shared,
+    Task,
+    barrier_weight,
+    follow_path,
+    per_block,
+)
 from jaxrl_bounds.structures.certificates import TOLERANCE, least_cost
 from jaxrl_bounds.structures.program import Program
 
@@ -21,12 +30,19 @@ PROBE_STEPS = 60
 _WARM_STEPS = 15
 
 
-def centred(program: Program, point: jax.Array, shared: Shared, weight: jax.Array) -> Iterate:
-    """An iterate at this point, with equal products of slack and multiplier."""
-    values, layout = program.evaluate(point)[0], program.space.layout
+def centred(program: Program, point: jax.Array, shared: Shared, weight: jax.Array, running: jax.Array) -> Progress:
+    """A start at this point, with equal products of slack and multiplier."""
+    (values, costs), layout = program.evaluate(point), program.space.layout
     slacks = jnp.where(layout.equalities, 1.0, jnp.where(layout.domain, -values, jnp.maximum(-values, 1e-2)))
     multipliers = jnp.where(layout.equalities, 0.0, barrier_weight(values.size) / slacks)
-    return Iterate(point, slacks, multipliers, weight, jnp.ones(()), jnp.float64(1e-2), shared)
+    iterate = Iterate(point, slacks, multipliers, weight, jnp.ones(()), jnp.float64(1e-2), shared)
+    far = jnp.float64(jnp.inf)
+    progress = per_block(Progress(iterate, values, costs, far, far, jnp.zeros(()), running, jnp.int64(0)))
+    return _with_shared(progress._replace(steps=jnp.int64(0)), shared)
+
+
+def _with_shared(progress: Progress, shared: Shared) -> Progress:
+    return progress._replace(iterate=progress.iterate._replace(shared=shared))
 
 
 def violation(program: Program, values: jax.Array) -> jax.Array:
@@ -112,10 +128,12 @@ class Phases:
         rates = jnp.where(probing, self.shared.rates, before.shared.rates if self.rates is None else self.rates)
         # A convex search loses nothing by starting again, and the probe's model may be far too costly.
         point = jnp.where(probing | limits.convex, self.point, before.point)
-        start = centred(aimed, point, self.shared._replace(rates=rates), task.size)
-        start = jax.tree.map(lambda old, new: jnp.where(warm, old, new), before, start)
+        start = centred(
+            aimed, jnp.where(warm, before.point, point), self.shared._replace(rates=rates), task.size, running
+        )
+        start = start._replace(iterate=jax.tree.map(lambda old, new: jnp.where(warm, old, new), before, start.iterate))
         cap = jnp.minimum(limits.max_steps, jnp.select([probing, warm], [PROBE_STEPS, _WARM_STEPS], limits.max_steps))
-        end = follow_path(aimed, task, start, running, lambda now: self._finished(stage, task, now), cap)
+        end = follow_path(aimed, task, start, lambda now: self._finished(stage, task, now), cap)
 
         lead, possible, excluded = self._verdicts(end)
         margin = limits.tolerance * jnp.where(limits.convex, 0.05, 1) * jnp.clip(lead, 0, self.goal.unit)
@@ -137,15 +155,17 @@ class Phases:
 
     def run(self, earlier: Outcome | None) -> Outcome:
         """A warm start skips the probe, so no block may have been ruled out. If it stalls, a cold one follows."""
-        start, zero, warm = (
-            centred(self.program, self.point, self.shared, self.task.size),
-            jnp.zeros(()),
-            jnp.bool_(False),
-        )
-        progress = Progress(start, start.slacks, self.shared.rates, zero, zero, zero, self.wanted, jnp.int64(0))
-        outcome = Outcome(progress, self.wanted, ~self.wanted, zero, zero, ~lax.pmax(self.wanted, BLOCKS))
+        shapes = jax.eval_shape(centred, self.program, self.point, self.shared, self.task.size, self.wanted)
+        progress, zero = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes), jnp.zeros(())
+        outcome, warm = Outcome(progress, self.wanted, ~self.wanted, zero, zero, self.wanted), jnp.bool_(False)
         if earlier is not None:
             warm = lax.pmin(earlier.solved & (earlier.possible == self.wanted), BLOCKS)
             outcome = jax.tree.map(lambda old, new: jnp.where(warm, old, new), earlier, outcome)
+        # What all blocks share is held once.
+        shared, steps = lax.pmax((outcome.progress.iterate.shared, outcome.progress.steps), BLOCKS)
+        outcome = per_block(outcome)._replace(solved=jnp.bool_(False))
+        outcome = outcome._replace(progress=_with_shared(outcome.progress._replace(steps=steps), shared))
         first = _Stage(jnp.where(warm, _SOLVE, _PROBE).astype(jnp.int32), self.wanted, warm, outcome)
-        return lax.while_loop(lambda stage: lax.pmax(stage.running, BLOCKS), self._advance, first).outcome
+        return lax.while_loop(
+            lambda stage: lax.pmax(stage.running, BLOCKS) | (stage.phase == _PROBE), self._advance, first
+        ).outcome

@@ -113,6 +113,7 @@ class Space(NamedTuple):
         """How a table differs from the given model's."""
         return jnp.where(self.free, table - self.base, 0.0)
 
+    @jax.jit
     def model(self, table: jax.Array) -> MDP:
         """The model with these free entries."""
         mdp, states = self.mdp, self.mdp.states
@@ -129,6 +130,7 @@ class Space(NamedTuple):
             return other
         return dataclasses.replace(other, reward_probabilities=mdp.reward_probabilities + spread(change[:, states:]))
 
+    @jax.jit
     def divergences(self, table: jax.Array) -> jax.Array:
         """Each slot's KL divergence. The terms p log(p / q) - p + q are positive, so nothing cancels between them."""
         change, positive = self.change(table), self.base > 1e-200
@@ -190,12 +192,14 @@ class Program(NamedTuple):
             return space.offsets
         return space.offsets + space.differences.of(space.change(table)[:, : space.layout.states])
 
+    @jax.jit
     def conditions(self, table: jax.Array, latent: jax.Array) -> jax.Array:
         """The structure's own constraints."""
         space = self.space
         parts = space.structure.constraints(space.model(table), split_latent(self.latent)[1](latent)).flat()
         return jnp.concatenate([part - allowed for part, allowed in zip(parts, space.allowances, strict=True)])
 
+    @jax.jit
     def lead(self, table: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The mean advantage on the goal's tour, with each slot's share of it and the value of each column."""
         assert self.goal is not None
@@ -212,6 +216,7 @@ class Program(NamedTuple):
         """The goal's constraint."""
         return -jnp.ones(()) if self.goal is None else (self.goal.level - self.lead(table)[0]) / self.goal.unit
 
+    @jax.jit
     def evaluate(self, point: jax.Array) -> tuple[jax.Array, jax.Array]:
         space, layout = self.space, self.space.layout
         table, latent, parts = layout.unpack(point)

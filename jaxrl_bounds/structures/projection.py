@@ -55,13 +55,17 @@ def projection(
         program, rates, no = Program(space, latent, None), weights.ravel(), jnp.bool_(False)
         ones = jnp.ones_like(rates)
         task = Task(no, no, ones, jnp.zeros((0, rates.size)), 0 * ones, ones, ones[0], rates.max())
-        start = centred(program, program.start(blur(program, rates)), Shared(rates, ones, jnp.zeros(0)), ones[0])
+
+        def start() -> Progress:
+            return centred(
+                program, program.start(blur(program, rates)), Shared(rates, ones, jnp.zeros(0)), ones[0], ~no
+            )
 
         def finished(now: Progress) -> jax.Array:
             close = now.error <= tolerance * jnp.maximum(rates @ now.costs, 1)
             return close & (violation(program, now.values) <= residual / 2)
 
-        ends = jax.vmap(lambda _: follow_path(program, task, start, ~no, finished, MAX_STEPS), axis_name=BLOCKS)
+        ends = jax.vmap(lambda _: follow_path(program, task, start(), finished, MAX_STEPS), axis_name=BLOCKS)
         table, floats, _ = space.layout.unpack(ends(jnp.zeros(1)).iterate.point[0])
         model, fitted = space.model(space.tidy(table)), split_latent(latent)[1](floats)
         return model, fitted, jnp.abs(structure.excess(model, fitted)).max() <= 10 * residual

@@ -28,11 +28,13 @@ class Searches(NamedTuple):
         """For a model inside the structure, with the latent values that show it."""
         pairs = jnp.repeat(targets.slots, structure.branches)
         branches = jnp.tile(jnp.arange(structure.branches), targets.slots.size)
-        actions = mdp.actions
-        latents = jax.vmap(lambda pair, index: structure.branch(mdp, latent, pair // actions, pair % actions, index))
-        return cls(
-            Space.of(structure, mdp, latent, targets.slots, targets.free), targets, pairs, latents(pairs, branches)
-        )
+        fixed = ~targets.free | ~jnp.isnan(structure.known(mdp).rewards) | (mdp.reward_model == "known")
+
+        def start(pair: jax.Array, index: jax.Array) -> Any:
+            return structure.branch(mdp, latent, pair // mdp.actions, pair % mdp.actions, index, fixed)
+
+        space = Space.of(structure, mdp, latent, targets.slots, targets.free)
+        return cls(space, targets, pairs, jax.vmap(start)(pairs, branches))
 
     @property
     def certifiable(self) -> jax.Array | bool:

@@ -108,7 +108,8 @@ class Monotone(_Shape):
 class Unimodal(_Shape):
     """Each line rises to a peak and then falls. With `on="both"`, rewards and transitions share the peak.
 
-    A pair's two searches keep its line's peak, and move it to the pair. For rewards one of them is the best.
+    A pair's two searches keep its line's peak, and move it to the pair if the fixed rewards allow. For rewards
+    one of them is the best.
 
     Reference: Combes and Proutiere (2014).
     """
@@ -128,9 +129,17 @@ class Unimodal(_Shape):
         later_rises = lax.cumsum(jnp.roll(up, -1, self._axis), self._axis, reverse=True)
         return jnp.argmin(jnp.where(mdp.mask, jnp.cumsum(down, self._axis) + later_rises, jnp.inf), self._axis)
 
-    def branch(self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array) -> jax.Array:
+    def branch(
+        self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
+    ) -> jax.Array:
         line, place = (state, action) if self._axis else (action, state)
-        return jnp.where((jnp.arange(latent.size) == line) & (index == 1), place, latent)
+        rewards, held = (jnp.take(x, line, 1 - self._axis) for x in (mdp.rewards / reward_unit(mdp), fixed & mdp.mask))
+        away = jnp.arange(rewards.size) - place
+        farther = (away[:, None] * away >= 0) & (jnp.abs(away[:, None]) > jnp.abs(away))
+        barred = (held[:, None] & held & farther & (rewards[:, None] > rewards + 1e-11)).any() & (
+            self.on != "transitions"
+        )
+        return jnp.where((jnp.arange(latent.size) == line) & (index == 1) & ~barred, place, latent)
 
     def _stencil(self, mdp: MDP, latent: Any) -> Differences:
         rises, falling = self._rises(mdp), self._places(mdp) > jnp.expand_dims(latent, self._axis)

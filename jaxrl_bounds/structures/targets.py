@@ -32,7 +32,7 @@ class Targets(NamedTuple):
     """A solved model, as the searches see it."""
 
     bias: Float[Array, " S"]
-    gaps: Float[Array, "S A"]  # 0 where a pair is not free
+    gaps: Float[Array, "S A"]  # 0 where a pair is not available
     pinned: Bool[Array, "S A"]  # the optimal pairs that can be played for ever
     free: Bool[Array, "S A"]  # where a confusing model may differ
     slots: Int[Array, " P"]  # the numbers of some pairs, among which are all the free ones
@@ -119,7 +119,7 @@ def touring_targets(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> tuple[Targets
     tour_gaps = costs + jnp.einsum("xay,xy->xa", fixed.transitions, tolls)
     classes = home & (jnp.argmax(home, -1) == states)[:, None]
     tours = Tours(policies, home | ~recurring[:, None], needed)
-    slots, gaps = jnp.arange(gaps.size), jnp.where(free, gaps, 0.0)
+    slots, gaps = jnp.arange(gaps.size), jnp.where(mdp.mask, gaps, 0.0)
     return Targets(bias, gaps, pinned, free, slots, _filled(tour_gaps, free), classes, tours), recurring.any()
 
 

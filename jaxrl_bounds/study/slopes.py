@@ -36,7 +36,10 @@ def _numbers(mdp: MDP, structure: Structure | None) -> Iterator[tuple[str, str, 
 
     yield from laws("transition", mdp.transitions, mdp.state_labels)
     if mdp.reward_values is None:
-        yield from ((word, *both) for both in zip(pairs, np.where(mdp.mask, mdp.rewards, np.nan).flat, strict=True))
+        at_end = np.isin(mdp.rewards, mdp.reward_range) & (mdp.reward_model == "bernoulli")
+        yield from (
+            (word, *both) for both in zip(pairs, np.where(mdp.mask & ~at_end, mdp.rewards, np.nan).flat, strict=True)
+        )
     else:
         values = 0 - mdp.reward_values if mdp.description.costs else mdp.reward_values
         yield from laws(f"chance of a {word}", mdp.reward_probabilities, [f"{value:g}" for value in values])
@@ -50,7 +53,7 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
     """K's derivative in each number, the steepest first, and its elasticity: the derivative of log K in log value.
 
     A probability takes its rise evenly from all those of its row that are positive, itself included. Numbers that
-    cannot move alone, without the model leaving its structure, are left out.
+    cannot move both ways, inside their range and the structure, have no derivative and are left out.
     """
     import pandas  # slow to import
 
@@ -81,7 +84,7 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
                 model, moved = at(start.at[index].add(sign * _NUDGE))
                 return moved.valid() & (jnp.abs(moved.excess(model, moved.fit(model))).max() <= operations.INSIDE)
 
-            return lax.map(inside, jnp.array([-1, 1])).any()
+            return lax.map(inside, jnp.array([-1, 1])).all()
 
         slopes, bound = to_numpy(jax.grad(constant, has_aux=True)(start))
         raise_with_bracket(bound, structure, mdp)

@@ -1,5 +1,6 @@
 """Models whose optimal policy leaves states unvisited."""
 
+import jax
 import numpy as np
 import pytest
 from scipy import optimize, special
@@ -35,9 +36,8 @@ def test_a_chain_with_known_transitions_against_all_its_policies(seed):
     rewards[0, 0] = 0.6
     mdp, structure = jb.MDP.from_arrays(transitions, rewards), KnownTransitions(transitions)
     bound, exact = jb.lower_bound(mdp, structure), programs.known_transitions_constant(transitions, rewards)
-    print("XX", bound.value, exact)
     assert not bound.tight and bound.upper == np.inf
-    assert 0.5 * exact < bound.value <= exact * (1 + 1e-4)
+    assert bound.value == pytest.approx(exact, rel=3e-5)
     assert_confusing(mdp, structure, bound)
 
 
@@ -57,3 +57,22 @@ def test_the_queue_gets_the_program_of_its_confusing_models():
 def test_six_arms_has_no_confusing_model():
     bound = jb.lower_bound(jb.models.six_arms())
     assert bound.value == bound.upper == 0 and bound.tight
+
+
+def test_a_way_home_through_a_transient_state_is_not_free():
+    """Nothing leads to the last four states. Their good rewards must not pass for an advantage."""
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        mdp = jb.MDP.from_arrays(np.eye(6)[[[0, 1]] * 6], np.vstack([[0.6, 0.3], [0.1, 0.1], rng.random((4, 2))]))
+        assert_confusing(mdp, Unstructured(), jb.lower_bound(mdp, Unstructured()))
+
+
+def test_the_gradient_with_flow_balance_agrees_with_finite_differences(x64):
+    mdp, rng = jb.models.queue(), np.random.default_rng(0)
+    rows, rewards = references.tangent(rng, mdp.transitions), rng.normal(size=(6, 2)) * mdp.rewards * (1 - mdp.rewards)
+
+    def moved(step):
+        return mdp.replace(transitions=mdp.transitions + step * rows, rewards=mdp.rewards + step * rewards)
+
+    expected = references.central_difference(lambda step: jb.lower_bound(moved(step), Unstructured()).value, 1e-4)
+    assert jax.grad(lambda step: jb.lower_bound(moved(step)).value)(0.0) == pytest.approx(expected, rel=2e-3)

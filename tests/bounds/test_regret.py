@@ -136,12 +136,13 @@ def test_a_failure_spoils_no_other_model():
 
 @pytest.mark.parametrize("reward_model", [*REWARD_MODELS, "finite"])
 def test_gradients_agree_with_finite_differences(x64, reward_model):
-    @jax.jit
     def outputs(t, mdp, directions):
         bound = jb.lower_bound(mdp.replace(**{name: getattr(mdp, name) + t * d for name, d in directions.items()}))
         return jax.numpy.append(bound.rates, jax.numpy.array([bound.value, bound.lower, bound.simplified]))
 
-    jacobian, rng = jax.jit(jax.jacrev(outputs)), np.random.default_rng(0)
+    jacobian, rng = jax.jacrev(outputs), np.random.default_rng(0)
+    if reward_model == "known":  # jit also compiles the search with flow balance, so once is enough
+        jacobian = jax.jit(jacobian)
     for seed in 2, 4, 5:
         mdp = random_mdp(seed, reward_model, 0.6)
         directions = {"transitions": references.tangent(rng, mdp.transitions), "reward_variance": 1.0}
@@ -171,7 +172,6 @@ def test_gradients_at_the_edges_are_finite_and_tangent(x64, mdp):
     assert not rows[mdp.transitions == 0].any() and np.abs(rows.sum(-1)).max() < 1e-9
 
 
-@jax.jit
 def edge_gradient(rows, rewards, mdp):
     return jax.grad(lambda p, r: jb.lower_bound(mdp.replace(transitions=p, rewards=r)).value, (0, 1))(rows, rewards)
 

@@ -64,9 +64,10 @@ def test_compare_saves_results_once(command, tmp_path):
 
 
 def test_compare_runs_without_a_floor_and_with_one_seed(command):
-    result, messages = command("compare queue --agents ucrl2 --horizon 100 --seeds 1 --json")
+    line = "compare two-cluster:states=64 --structure lipschitz:tightest=true --agents ucrl2 --horizon 100 --seeds 1"
+    result, messages = command(f"{line} --json")
     assert result["K"] is None and result["agents"]["ucrl2"]["standard_error"] is None and "no floor" in messages
-    assert "results-2" in command("compare queue --agents ucrl2 --horizon 1 --seeds 2")[1]
+    assert result["bound_status"] == "too_large" and "results-2" in command(line)[1]
 
 
 def test_an_iteration_cap_shows_in_the_result_the_study_and_the_exit_code(command):
@@ -95,7 +96,12 @@ def test_list(command):
         ("solve riverswim --discount 1", "average-reward"),
         ("solve riverswim --max-iterations 1", "riverswim: a solver reached its iteration cap"),
         ("solve arms.csv --start nowhere", "start state nowhere"),
-        ("bound queue", "queue: the optimal actions do not keep every state visited"),
+        ("bound queue --simplified", "queue: the optimal actions do not keep every state visited"),
+        ("bound bandit --structure lipshitz", "did you mean lipschitz"),
+        ("bound bandit --structure lipschitz:actions=0,1", "has 3 actions"),
+        ("bound bandit --structure lipschitz:actions=nowhere.npy", "nowhere.npy"),
+        ("bound bandit --structure linear", "give the features"),
+        ("compare bandit --structure lipschitz:action_constant=0.05", "action_constant=0.1"),
         ("bound bandit:means=2,5,9", "--reward-range"),
         ("compare bandit:means=2,5,9", "--reward-range"),
         ("compare riverswim --agents ucrl", "did you mean ucrl2"),

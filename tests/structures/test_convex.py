@@ -107,6 +107,16 @@ def test_unimodal_bandits_pay_only_for_the_neighbours(seed, peak):
     assert (bound.rates[0, ~near] <= 1e-4 * bound.rates.max()).all()
 
 
+def test_unimodal_along_the_states():
+    """The optimal pairs hold the first action's peak at state 0, so only the second's can move."""
+    mdp = jb.MDP.from_arrays(np.full((3, 2, 3), 1 / 3), [[0.8, 0.3], [0.6, 0.4], [0.4, 0.5]])
+    bound = jb.lower_bound(mdp, structures.Unimodal(along="states") & structures.KnownTransitions(mdp.transitions))
+    # To raise (0, 1) to 0.8 is to raise (1, 1) to 0.5 too, which that pair's own rate makes dearer.
+    own = 1 / references.kl(0.4, np.array([0.6, 0.5]))
+    first = (1 - own[0] * references.kl(0.4, 0.5)) / references.kl(0.3, 0.8)
+    assert bound.tight and bound.value == pytest.approx(0.2 * own[0] + 0.1 * own[1] + 0.5 * first, rel=1e-5)
+
+
 def test_a_pair_that_can_only_tie_costs_nothing():
     bound = jb.lower_bound(jb.models.bandit((0.3, 0.7, 0.7, 0.3)), structures.Concave())
     assert bound.lower == bound.upper == 0 and bound.tight and not bound.rates.any() and not bound.weights.any()

@@ -67,3 +67,17 @@ def test_a_linear_q_function_on_a_bandit_gives_the_linear_bandits_constant():
     bound = jb.lower_bound(mdp, family)
     assert bound.value == pytest.approx(expected, rel=1e-3) and expected < 0.8 * jb.lower_bound(mdp).value
     assert_confusing(mdp, family, bound)
+
+
+def test_a_family_of_finite_laws_constrains_more_than_their_means(x64):
+    def binomial(chances):
+        laws = jnp.stack([(1 - chances) ** 2, 2 * chances * (1 - chances), chances**2], -1)[None]
+        return jb.MDP.from_arrays(
+            np.ones((1, 2, 1)), None, "finite", reward_values=[0, 0.5, 1], reward_probabilities=laws
+        )
+
+    mdp, family = binomial(np.array([0.2, 0.8])), structures.Parametric(binomial, np.array([0.2, 0.8]))
+    assert family.violation(mdp) < 1e-9
+    assert (
+        family.violation(mdp.replace(reward_probabilities=mdp.reward_probabilities + np.array([1, -2, 1]) / 10)) > 0.1
+    )

@@ -1,3 +1,5 @@
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy import optimize
 
 import jaxrl_bounds as jb
 from jaxrl_bounds.bounds import simplified_bound
+from jaxrl_bounds.cli import main
 from jaxrl_bounds.structures import Distances, Lipschitz
 from tests import programs, references
 from tests.structures.examples import assert_confusing, reference
@@ -163,3 +166,34 @@ def test_the_search_lowers_for_cuda_under_vmap_and_grad_without_callbacks(x64):
 
     text = jax.jit(jax.vmap(jax.grad(value))).trace(np.ones(2)).lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in text and "cholesky" in text.lower().replace("potrf", "cholesky")
+
+
+def test_the_command_gives_the_binding_models_or_the_bracket(tmp_path, capsys):
+    np.savez(tmp_path / "model.npz", transitions=MDP.transitions, rewards=MDP.rewards)
+    np.save(tmp_path / "states.npy", SMOOTH.states)
+    structure = f"lipschitz:states={tmp_path / 'states.npy'},actions=0,1,state_constant=0.42,action_constant=0.52"
+    line = ["bound", str(tmp_path / "model.npz"), "--structure", structure]
+    assert main([*line, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["value"], result["unstructured"]) == pytest.approx((5.7942, 6.427442), rel=1e-4)
+    assert [model["pair"] for model in result["confusing"]] == [[0, 0], [1, 0], [2, 0]]
+    assert main(line) == 0 and "so it saves 9.9%" in capsys.readouterr().out
+    assert main([*line, "--json", "--max-iterations", "3"]) == 1
+    result = json.loads(capsys.readouterr().out)
+    assert (
+        result["value"] is None and result["status"] == "iteration_cap" and result["lower"] < 5.7942 < result["upper"]
+    )
+
+
+def test_nearly_equal_coordinates_lose_no_constraint():
+    mdp, places = jb.models.bandit((0.5, 0.5, 0.55, 0.6, 0.58, 0.57)), np.array([0.3, 0.1 + 0.2, 0.5, 0.9, 1.0, 1.1])
+    structure = Lipschitz([0.0], places, 1.0, 0.3).pruned(mdp.mask)
+    assert structure.violation(mdp) == 0
+    assert structure.violation(mdp.replace(rewards=mdp.rewards - [0.4, 0.4, 0, 0, 0, 0])) > 0.3
+
+
+def test_a_best_mean_a_hair_below_the_top_does_not_give_zero():
+    mdp, structure, _ = reference("lipschitz-bandit")
+    mdp = mdp.replace(rewards=mdp.rewards + 0.3 - 1e-8)
+    bound = jb.lower_bound(mdp, structure, throw=False)
+    assert bound.status == jb.Status.ILL_CONDITIONED and bound.upper > 0.1

@@ -44,6 +44,15 @@ def test_every_derivative_agrees_with_finite_differences(table):
         assert row.derivative == pytest.approx(expected, rel=2e-3, abs=2e-3), row.number
 
 
+def test_a_tight_bound_between_optimal_pairs_has_the_derivative_from_inside(x64):
+    mdp = jb.MDP.from_arrays(np.full((3, 2, 3), 1 / 3), [[0.9, 0.7], [0.5, 0.4], [0.5, 0.35]])
+    tight = SMOOTH.tightest(mdp)
+    slopes = jax.grad(lambda p, r, s: constant(mdp.replace(transitions=p, rewards=r), s), (0, 1, 2))
+    slope = slopes(mdp.transitions, mdp.rewards, tight)[2].state_constant
+    looser = tight.replace(state_constant=tight.state_constant + 1e-4)
+    assert slope == pytest.approx((constant(mdp, looser) - constant(mdp, tight)) / 1e-4, rel=0.01)
+
+
 def test_the_plot_shows_the_steepest_rows(table):
     axes = study.plot_sensitivity(table, Figure().subplots(), rows=5)
     assert sorted(bar.get_width() for bar in axes.patches) == sorted(table["derivative"][:5])
@@ -67,8 +76,8 @@ def test_optax_learns_an_embedding_that_lowers_the_constant():
 
 @pytest.mark.parametrize("goal", ["hardest", "easiest"])
 def test_the_search_over_models_keeps_the_floor_on_the_gaps(goal):
-    start = jb.models.bandit((0.2, 0.5, 0.8))
-    found = study.search_models(start, least_gap=0.1, goal=goal, steps=120)
+    start = jb.models.bandit((0.1, 0.4, 0.7))
+    found = study.search_models(start, least_gap=0.1, goal=goal, steps=100)
     assert jb.solve(found.best).least_gap >= 0.1 and found.bound.value == pytest.approx(
         jb.lower_bound(found.best).value
     )

@@ -1,0 +1,52 @@
+"""The models of these experiments, and their output: a table, and a plot in the folder given (by default results)."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+from matplotlib.figure import Figure
+
+import jaxrl_bounds as jb
+
+
+def two_clusters(states):
+    """The paper's model and structure, with the states evenly spaced."""
+    places = np.concatenate([np.linspace(-0.1, 0, states // 2), np.linspace(1, 1.1, states // 2)])
+    return jb.models.two_cluster(states), jb.structures.Lipschitz(places, [0, 1], 2, 2)
+
+
+def thermostat(states, actions, shift=0.0):
+    """A noisy level that the action pulls along. The reward peaks at an action that falls with the level."""
+
+    def log_density(x, u, y):
+        return -((y - 0.3 - 0.2 * x - 0.2 * u) ** 2) / (2 * 0.3**2)
+
+    def reward(x, u):
+        return 0.75 - 0.5 * jnp.sqrt((u - 0.8 - shift + 0.1 * x) ** 2 + 0.01) + 0.1 * x
+
+    return jb.models.discretise(log_density, reward, (0, 1), states, np.linspace(0, 1, actions))
+
+
+def lipschitz_thermostat(states, actions):
+    """With constants that fit every grid."""
+    mdp, levels, controls = thermostat(states, actions)
+    return mdp, jb.structures.Lipschitz(levels, controls, 0.5, 0.5)
+
+
+@contextlib.contextmanager
+def plot(name, **labels):
+    figure = Figure(figsize=(6, 4), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    yield axes
+    axes.set(**labels)
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize="small")
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "results")
+    folder.mkdir(parents=True, exist_ok=True)
+    figure.savefig(folder / f"{name}.png")
+
+
+def with_error(estimate):
+    return f"{estimate.mean:,.0f} ± {estimate.standard_error:.0f}"
