@@ -18,7 +18,7 @@ from tests import programs, references
 
 
 def family(states, actions, instances):
-    """Thermostats whose best action differs, and a structure that holds them all."""
+    """Thermostats whose actions pay differently, and a structure that holds them all."""
     ends = [thermostat(states, actions, shift).mdp for shift in (-0.02, 0.03)]
     shares = np.linspace(0, 1, instances)[:, None, None]
     transitions = np.broadcast_to(ends[0].transitions, (instances, states, actions, states))
@@ -45,7 +45,9 @@ def one_conic_program(mdp, constraints):
 def time_cvxpy(method):
     batch, structure = family(4, 3, 2)
     mdp, values = batch.instance(0), []
-    constraints = programs.lipschitz(structure.states, structure.actions, 0.5, 0.5)
+    constraints = programs.lipschitz(
+        structure.states, structure.actions, structure.state_constant, structure.action_constant
+    )
     solve = {
         "cutting planes": lambda: programs.convex_constant(mdp.transitions, mdp.rewards, constraints),
         "one conic program": lambda: one_conic_program(mdp, constraints),
@@ -107,7 +109,8 @@ def time_simplified(states, instances):
 def time_highs(states):
     """Only the solver is timed: its matrices are built beforehand, and scaled."""
     batch, structure = family(states, 4, 16)
-    by_state, by_action = (0.5 * np.abs(x[:, None] - x) for x in (structure.states, structure.actions))
+    axes = (structure.states, structure.state_constant), (structure.actions, structure.action_constant)
+    by_state, by_action = (constant * np.abs(x[:, None] - x) for x, constant in axes)
     limits, problems = (by_state[:, None, :, None] + by_action[:, None]).reshape(4 * states, -1), []
     for transitions, rewards in zip(batch.transitions, batch.rewards, strict=True):
         bias, gaps = references.relative_values(transitions, rewards)

@@ -4,7 +4,6 @@ import contextlib
 import sys
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -18,13 +17,13 @@ def two_clusters(states):
 
 
 def thermostat(states, actions, shift=0.0):
-    """A noisy level that the action pulls along. The reward peaks at an action that falls with the level."""
+    """A noisy level that the action pulls along. Both pay, the action with diminishing returns."""
 
     def log_density(x, u, y):
-        return -((y - 0.3 - 0.2 * x - 0.2 * u) ** 2) / (2 * 0.3**2)
+        return -((y - 0.3 - 0.1 * x - 0.15 * u) ** 2) / (2 * 0.3**2)
 
     def reward(x, u):
-        return 0.75 - 0.5 * jnp.sqrt((u - 0.8 - shift + 0.1 * x) ** 2 + 0.01) + 0.1 * x
+        return 0.3 + 0.1 * x + (0.4 + shift) * u - 0.1 * u**2
 
     return jb.models.discretise(log_density, reward, (0, 1), states, np.linspace(0, 1, actions))
 
@@ -32,7 +31,7 @@ def thermostat(states, actions, shift=0.0):
 def lipschitz_thermostat(states, actions):
     """With constants that fit every grid."""
     mdp, levels, controls = thermostat(states, actions)
-    return mdp, jb.structures.Lipschitz(levels, controls, 0.5, 0.5)
+    return mdp, jb.structures.Lipschitz(levels, controls, 0.25, 0.45)
 
 
 @contextlib.contextmanager

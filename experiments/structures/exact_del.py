@@ -6,9 +6,9 @@ import jaxrl_bounds as jb
 from experiments.benchmarks.run import heading, row
 from experiments.structures.common import lipschitz_thermostat, plot, with_error
 
-HORIZON, SEEDS = 10**7, 24
+HORIZON, SEEDS = 10**6, 16
 
-mdp, structure = lipschitz_thermostat(3, 6)
+mdp, structure = lipschitz_thermostat(6, 3)
 heading("Learner", "Its K log T", "Regret")
 with plot("exact-del", xlabel="steps T", ylabel="mean regret, with 95% bands", xscale="log") as axes:
     for name, known, colour in ("Unstructured DEL", None, "C0"), ("Lipschitz DEL", structure, "C1"):

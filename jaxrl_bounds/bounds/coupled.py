@@ -11,11 +11,13 @@ from jax.custom_batching import sequential_vmap
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.rewards import highest_reward
 from jaxrl_bounds.numerics.derivatives import no_derivative, unknown_tangent
+from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.interior import Iterate
 from jaxrl_bounds.numerics.lanes import in_turn, when
 from jaxrl_bounds.numerics.simplex import cheapest_cover
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
 from jaxrl_bounds.planning import covers_all_states
+from jaxrl_bounds.planning.howard import expected
 from jaxrl_bounds.structures import Structure, operations
 from jaxrl_bounds.structures.certificates import lagrangian, witness
 from jaxrl_bounds.structures.latent import split_latent
@@ -147,6 +149,10 @@ def _solve_with_gradient(mode: Mode, problem: Problem) -> tuple[Solution, jax.Ar
 
     def total(floats: jax.Array) -> jax.Array:
         structure, mdp, bias, gaps = restore(floats)
+        # A tied action that a tour plays has a gap of 0, which still moves.
+        totals = mdp.rewards + expected(mdp.transitions, bias)
+        behind = chosen(totals, problem.policy)[:, None] - totals
+        gaps = jnp.where(gaps == 0, behind - lax.stop_gradient(behind), gaps)
         targets = searches.targets._replace(bias=bias, gaps=jnp.where(mdp.mask, gaps, 0.0))
         moved = Searches.of(structure, mdp, jax.tree.map(lambda x: x[0], searches.latents), targets)
         costs = moved._replace(latents=searches.latents).each(lagrangian, at)
