@@ -2,7 +2,7 @@
 
     python -m experiments.benchmarks.accelerator [SECTION ...]
 
-Sections: learners, batches. Times are by the clock, from NumPy arrays on the host to NumPy arrays on the host.
+Sections: learners, batches, structures. Times are by the clock, from NumPy arrays on the host to NumPy arrays on the host.
 Each measurement has a fresh process. The exit status is 1 if the two devices disagree.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 
 import jaxrl_bounds as jb
 from experiments.benchmarks.run import best, fresh, heading, model_named, row, seconds
+from experiments.benchmarks.structured import family
 from jaxrl_bounds.simulation import Simulation
 from tests import references
 
@@ -27,6 +28,7 @@ SIMULATIONS = [  # the learner, the model, the horizon and the seeds
     ("del", "dense 50 x 4", 10**5, 1024),
 ]
 BATCHES = [("lower_bound", "value", 10, 4, 2**18), ("solve", "gain", 10, 4, 2**18), ("solve", "gain", 200, 8, 512)]
+STRUCTURED = [("lower_bound", 4, 3, 4096, 1e-6), ("lower_bound", 16, 4, 1, 1e-2), ("simplified_bound", 64, 4, 1024, 0)]
 CPU_SEEDS = 1000
 
 
@@ -77,12 +79,38 @@ def batches():
         yield difference < 1e-6
 
 
+def time_structured(function, states, actions, instances, tolerance):
+    (batch, structure), results = family(states, actions, instances), []
+
+    def work():
+        options = {"tolerance": tolerance} if tolerance else {}
+        results[:] = [getattr(jb.bounds, function)(batch, structure, **options).value]
+
+    first, elapsed = seconds(work), best(work)
+    return instances / elapsed, first - elapsed, results[0]
+
+
+def structures():
+    """Both devices take the same Lipschitz models."""
+    heading("Work", "Instances", "Instances a second", "Compile", "CPU's rate", "Greatest relative difference")
+    for work in STRUCTURED:
+        (rate, compiling, ours), (cpu_rate, _, theirs) = (
+            fresh(time_structured, *work),
+            fresh(on_cpu, time_structured, *work),
+        )
+        function, states, actions, instances, tolerance = work
+        difference = np.abs(ours / theirs - 1).max()
+        speed = f"{rate:,.4g}", f"{compiling:.1f} s", f"{cpu_rate:,.4g}"
+        row(f"{function}, {states} x {actions}", f"{instances:,}", *speed, f"{difference:.0e}")
+        yield difference < max(tolerance, 1e-6)
+
+
 def describe():
     return f"JAX {jax.__version__}, {jax.devices()[0].device_kind}"
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (learners, batches)}
+    sections = {section.__name__: section for section in (learners, batches, structures)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", default=list(sections))
     options = parser.parse_args()

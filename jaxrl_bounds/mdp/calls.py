@@ -25,6 +25,7 @@ T = TypeVar("T")
 # An accelerator waits on copies from the host, so several threads feed it chunks of this many numbers.
 _CHUNK_ENTRIES = 2**23
 _FEEDERS = 8
+_CHUNK_WORK = 2**27
 
 
 def bare(mdp: MDP) -> MDP:
@@ -102,8 +103,10 @@ def _chunk(core: Callable[..., T], batch: MDP, count: jax.Array, args: tuple[Any
 
 def over_batch(core: Callable[..., T], batch: MDP, args: tuple[Any, ...], work: int) -> T:
     """Run a checked `core` over a concrete batch on all cores, in chunks whose shape depends on the sizes alone."""
-    (instances,), entries = batch.batch_shape, max(batch.states**2 * batch.actions, work)
-    size = max(1, min(512, 2**21 // entries) if on_cpu() else lane_count(instances, entries, _CHUNK_ENTRIES // entries))
+    (instances,), own = batch.batch_shape, batch.states**2 * batch.actions
+    entries = max(own, work)
+    most = min(_CHUNK_ENTRIES // own, _CHUNK_WORK // entries)
+    size = max(1, min(512, 2**21 // entries) if on_cpu() else lane_count(instances, entries, most))
     program, parts = compile_whole(_chunk, core), {}
 
     def padded(array: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def least_cost(program: Program, at: Iterate, rates: jax.Array) -> jax.Array:
             return total
         # A difference sums to 0, so its product with the prices is at most half their spread times its norm.
         spreads = jnp.ptp(prices.above, axis=-1)
-        return total + (prices.above * program.differences(table)).sum() - spreads @ space.differences.radii / 2
+        return total + (prices.above * program.differences(table)).sum() - spreads @ space.radii / 2
 
     value, slopes = jax.value_and_grad(penalty)(table)
     value -= (slopes * space.change(table)).sum()
@@ -99,4 +99,4 @@ def lagrangian(program: Program, at: Iterate) -> jax.Array:
     total += (reads * prices.own) @ program.conditions(table, latent) + prices.goal * program.shortfall(table)
     if space.differences is None:
         return total
-    return total + (prices.above * program.differences(table)).sum() - prices.balls @ space.differences.radii / 2
+    return total + (prices.above * program.differences(table)).sum() - prices.balls @ space.radii / 2

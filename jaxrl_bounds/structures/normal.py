@@ -8,6 +8,7 @@ others, so two at once can wait for ever.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,9 +19,8 @@ import numpy as np
 from jax import lax
 
 from jaxrl_bounds.numerics.lanes import in_turn
-from jaxrl_bounds.structures.constraints import Differences
 
-_IN_TURN = 150  # from this order on, the CPU builds one matrix at a time, within its cache
+_LARGE = 150  # from this order on, the CPU builds one matrix at a time, and factors are not worth inverting
 
 
 class Variables(NamedTuple):
@@ -135,39 +135,34 @@ class System(NamedTuple):
     drag: jax.Array  # the diagonal of the latent values
     springs: Rows  # each constraint's stiffness
     coupling: jax.Array  # from the structure's constraints, on the variables that they read
-    differences: Differences | None
+    differences: jax.Array | None  # their weights on the slots
     slopes: jax.Array  # of each slot's divergence
 
 
-def _ball_blocks(layout: Layout, springs: Rows, differences: Differences) -> jax.Array:
-    """What the differences add between every two slots, once their parts are eliminated."""
-    soft = 1 / (springs.above + springs.parts)
+def _ball_blocks(layout: Layout, springs: Rows, differences: jax.Array) -> jax.Array:
+    """What the differences add between every two entries of the table, once their parts are eliminated."""
+    soft, rest = 1 / (springs.above + springs.parts), ((0, 0), (0, layout.columns - layout.states))
     shares = springs.above * soft
-    outer = shares[:, :, None] * (shares / (1 / springs.balls + soft.sum(-1))[:, None])[:, None]
-    blocks = outer + (shares * springs.parts)[..., None] * np.eye(layout.states)
-    pairs, weights, _ = differences
-    terms = (weights[:, :, None] * weights[:, None])[..., None] * blocks.reshape(layout.balls, 1, 1, -1)
-    places = pairs[:, :, None] * layout.slots + pairs[:, None]
-    total = jax.ops.segment_sum(terms.reshape(places.size, -1), places.ravel(), layout.slots**2)
-    return total.reshape(layout.slots, layout.slots, layout.states, layout.states)
+    together = jnp.pad(shares * (1 / springs.balls + soft.sum(-1))[:, None] ** -0.5, rest)
+    together = (differences[:, :, None] * together[:, None]).reshape(layout.balls, -1)
+    alone = jnp.tensordot(differences[:, :, None] * jnp.pad(shares * springs.parts, rest)[:, None], differences, (0, 0))
+    blocks = (together.T @ together).reshape(2 * (layout.slots, layout.columns))
+    return blocks + alone[..., None] * np.eye(layout.columns)[:, None]
 
 
-def _dense(layout: Layout, system: System) -> tuple[jax.Array, jax.Array]:
-    """The transposed Cholesky factor of the coupled variables, and their part of the divergences' Gram matrix."""
+def _matrix(layout: Layout, system: System) -> jax.Array:
+    """The part of the matrix for the coupled variables."""
     first, slots = layout.first_dense, layout.slots
     width, groups = layout.columns - first, layout.groups[:, first:]
     size, read = slots * width, layout.columns - layout.first_read
 
-    def padded(blocks: jax.Array, before: int) -> jax.Array:
-        sides = before, width - before - blocks.shape[1]
-        return jnp.pad(blocks, ((0, 0), sides, (0, 0), sides))
-
     own = system.diagonal[:, first:, None] * np.eye(width)
     own += sum(system.springs.sums[:, i, None, None] * np.outer(group, group) for i, group in enumerate(groups))
     blocks = jnp.where(jnp.eye(slots, dtype=bool)[:, None, :, None], own[:, :, None], 0.0)
-    blocks += padded(system.coupling[: slots * read, : slots * read].reshape(slots, read, slots, read), width - read)
+    unread = (0, 0), (width - read, 0)
+    blocks += jnp.pad(system.coupling[: slots * read, : slots * read].reshape(slots, read, slots, read), 2 * unread)
     if system.differences is not None:
-        blocks += padded(_ball_blocks(layout, system.springs, system.differences).transpose(0, 2, 1, 3), 0)
+        blocks += _ball_blocks(layout, system.springs, system.differences)
     matrix = blocks.reshape(size, size)
     if layout.latent:
         side = system.coupling[slots * read :, : slots * read].reshape(layout.latent, slots, read)
@@ -176,21 +171,33 @@ def _dense(layout: Layout, system: System) -> tuple[jax.Array, jax.Array]:
         matrix = jnp.block([[matrix, side.T], [side, corner]])
     free = jnp.concatenate([system.free[:, first:].ravel(), jnp.ones(layout.latent, bool)])
     diagonal = jnp.eye(layout.order, dtype=bool)
-    matrix = jnp.where(free & free[:, None], matrix * jnp.where(diagonal, 1 + 4e-15, 1.0), diagonal)
-    slopes = jnp.where(jnp.eye(slots, dtype=bool)[..., None], system.slopes[:, first:], 0.0).reshape(slots, size)
-    upper, half = in_turn(_factor)(matrix, jnp.pad(slopes, ((0, 0), (0, layout.latent))))
-    return upper, half @ half.T
+    return jnp.where(free & free[:, None], matrix * jnp.where(diagonal, 1 + 4e-15, 1.0), diagonal)
 
 
-def _factor(matrix: jax.Array, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
-    # The matrix is symmetric, and LAPACK reads it by columns: the transpositions are free.
-    lower = lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-    return lower.T, lax.linalg.triangular_solve(lower, rows.T, left_side=True, lower=True).T
+def _cholesky(matrix: jax.Array) -> jax.Array:
+    # The matrix is symmetric, and LAPACK reads it by columns: transpositions are free.
+    return lax.linalg.cholesky(lax.optimization_barrier(matrix).T, symmetrize_input=False)
 
 
-def _substitute(upper: jax.Array, right: jax.Array) -> jax.Array:
-    half = lax.linalg.triangular_solve(upper.T, right, left_side=True, lower=True)
-    return lax.linalg.triangular_solve(upper.T, half, left_side=True, lower=True, transpose_a=True)
+def _dense(layout: Layout, system: System) -> tuple[Callable[[jax.Array], jax.Array], jax.Array]:
+    """`factorise`, for the coupled variables."""
+    slopes = jnp.where(jnp.eye(layout.slots, dtype=bool)[..., None], system.slopes[:, layout.first_dense :], 0.0)
+    slopes = jnp.pad(slopes.reshape(layout.slots, -1), ((0, 0), (0, layout.latent)))
+    divide = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=True)
+    if layout.order < _LARGE:
+        inverse = in_turn(lambda matrix: divide(_cholesky(matrix), jnp.eye(layout.order)).T)(_matrix(layout, system))
+        half = slopes @ inverse
+        return lambda force: inverse @ (force @ inverse), half @ half.T
+
+    def factor(system: System, slopes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        lower = _cholesky(_matrix(layout, system))
+        return lower.T, divide(lower, slopes.T).T
+
+    def substitute(upper: jax.Array, force: jax.Array) -> jax.Array:
+        return divide(upper.T, divide(upper.T, force), transpose_a=True)
+
+    upper, half = in_turn(factor)(system, slopes)
+    return functools.partial(in_turn(substitute), upper), half @ half.T
 
 
 def factorise(layout: Layout, system: System) -> tuple[Callable[[jax.Array], jax.Array], jax.Array]:
@@ -211,28 +218,22 @@ def factorise(layout: Layout, system: System) -> tuple[Callable[[jax.Array], jax
 
     gram = jnp.diag((system.slopes[:, :first] * loose(system.slopes)).sum(-1))
     if layout.order:
-
-        def dense(system: System) -> tuple[jax.Array, jax.Array]:
-            return _dense(layout, system)
-
-        upper, dense_gram = (in_turn(dense) if layout.order >= _IN_TURN else dense)(system)
+        dense, dense_gram = _dense(layout, system)
         gram += dense_gram
 
     def solve(vector: jax.Array) -> jax.Array:
         force, latent, parts = layout.unpack(vector)
         if differences is not None:
-            (passed,) = jax.linear_transpose(differences.of, force[:, : layout.states])(
-                springs.above * for_parts(parts)
-            )
+            passed = differences.T @ (springs.above * for_parts(parts))
             force += jnp.pad(passed, ((0, 0), (0, layout.columns - layout.states)))
         force = system.free * force
         table = loose(force)
         if layout.order:
-            whole = in_turn(_substitute)(upper, jnp.concatenate([force[:, first:].ravel(), latent]))
+            whole = dense(jnp.concatenate([force[:, first:].ravel(), latent]))
             coupled, latent = _cut(whole, ((layout.slots, layout.columns - first), (layout.latent,)))
             table = jnp.concatenate([table, coupled], -1)
         if differences is not None:
-            parts = for_parts(parts + springs.above * differences.of(table[:, : layout.states]))
+            parts = for_parts(parts + springs.above * (differences @ table[:, : layout.states]))
         return layout.pack(Variables(table, latent, parts))
 
     return solve, gram

@@ -15,8 +15,8 @@ from jax import lax
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.numerics import elementary
+from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.numerics.interior import Linear
-from jaxrl_bounds.structures.constraints import Differences
 from jaxrl_bounds.structures.latent import split_latent
 from jaxrl_bounds.structures.normal import Layout, Rows, System, Variables, factorise
 from jaxrl_bounds.structures.targets import Targets
@@ -77,7 +77,8 @@ class Space(NamedTuple):
     free: jax.Array  # which entries of the slots' table may change
     base: jax.Array  # that table in the given model
     values: jax.Array
-    differences: Differences | None  # on the slots
+    differences: jax.Array | None  # their weights on the slots
+    radii: jax.Array
     offsets: jax.Array  # the differences' values in the given model
     allowances: tuple[jax.Array, jax.Array]  # what the given model needs to meet the constraints
 
@@ -97,17 +98,17 @@ class Space(NamedTuple):
         matches = slots == jnp.arange(pairs.size)[:, None]
         place = jnp.where(matches.any(-1), jnp.argmax(matches, -1), -1)
 
-        differences, offsets = structure.differences(mdp), jnp.zeros((0, states))
+        differences, matrix, radii, offsets = structure.differences(mdp), None, jnp.zeros(0), jnp.zeros((0, states))
         if differences is not None:
             offsets, where = differences.of(table[:, :states]), place[differences.pairs]
             weights = jnp.where((where >= 0) & free[where, :states].any(-1), differences.weights, 0.0)
             vacuous = lax.stop_gradient(jnp.abs(differences.weights).sum(-1)) + 1
             excess = lax.stop_gradient(inside * jnp.maximum(jnp.abs(offsets).sum(-1) - differences.radii, 0))
             radii = jnp.where((weights != 0).any(-1), jnp.minimum(differences.radii + excess, vacuous), vacuous)
-            differences = Differences(jnp.maximum(where, 0), weights, radii + _RELAXATION)
+            matrix, radii = (weights[..., None] * one_hot(where, slots.size)).sum(1), radii + _RELAXATION
         at_most_zero, zero = lax.stop_gradient(structure.constraints(mdp, latent).flat())
         allowances = inside * jnp.maximum(at_most_zero, 0) + _RELAXATION, inside * zero
-        return cls(structure, mdp, layout, slots, place, free, table[slots], values, differences, offsets, allowances)
+        return cls(structure, mdp, layout, slots, place, free, table[slots], values, matrix, radii, offsets, allowances)
 
     def change(self, table: jax.Array) -> jax.Array:
         """How a table differs from the given model's."""
@@ -182,7 +183,7 @@ class Program(NamedTuple):
         table = space.tidy(table + blur[:, None] * layout.laws / layout.columns)
         parts = jnp.maximum(self.differences(table), 0)
         if space.differences is not None:
-            parts += jnp.maximum(space.differences.radii / 2 - parts.sum(-1), 1e-3)[:, None] / (layout.states + 1)
+            parts += jnp.maximum(space.radii / 2 - parts.sum(-1), 1e-3)[:, None] / (layout.states + 1)
         return layout.pack(Variables(table, split_latent(self.latent)[0], parts))
 
     def differences(self, table: jax.Array) -> jax.Array:
@@ -190,11 +191,10 @@ class Program(NamedTuple):
         space = self.space
         if space.differences is None:
             return space.offsets
-        return space.offsets + space.differences.of(space.change(table)[:, : space.layout.states])
+        return space.offsets + space.differences @ space.change(table)[:, : space.layout.states]
 
-    @jax.jit
     def conditions(self, table: jax.Array, latent: jax.Array) -> jax.Array:
-        """The structure's own constraints."""
+        """The structure's own constraints. A `jit` here makes JAX 0.10 lose its LAPACK calls on a single core."""
         space = self.space
         parts = space.structure.constraints(space.model(table), split_latent(self.latent)[1](latent)).flat()
         return jnp.concatenate([part - allowed for part, allowed in zip(parts, space.allowances, strict=True)])
@@ -220,13 +220,12 @@ class Program(NamedTuple):
     def evaluate(self, point: jax.Array) -> tuple[jax.Array, jax.Array]:
         space, layout = self.space, self.space.layout
         table, latent, parts = layout.unpack(point)
-        radii = jnp.zeros(0) if space.differences is None else space.differences.radii
         rows = Rows(
             signs=jnp.where(space.free & layout.laws, -table, -1.0),
             sums=space.change(table) @ layout.groups.T,
             above=self.differences(table) - parts,
             parts=-parts,
-            balls=parts.sum(-1) - radii / 2,
+            balls=parts.sum(-1) - space.radii / 2,
             own=self.conditions(table, latent),
             goal=self.shortfall(table),
         )
@@ -254,7 +253,7 @@ class Program(NamedTuple):
         def constraints(step: jax.Array) -> jax.Array:
             change, shift, parts = layout.unpack(step)
             change = space.free * change
-            moved = parts if space.differences is None else space.differences.of(change[:, : layout.states])
+            moved = parts if space.differences is None else space.differences @ change[:, : layout.states]
             own, goal = jacobian @ layout.read(change, shift), (steer * change).sum()
             rows = Rows(
                 -change * layout.laws, change @ layout.groups.T, moved - parts, -parts, parts.sum(-1), own, goal

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,3 +65,13 @@ def test_lane_counts_are_shared_by_similar_requests_and_waste_little():
     for jobs in range(1024, 300_000, 997):
         lanes = lane_count(jobs, 136, 2**16)
         assert lanes <= 2**16 and -(-jobs // lanes) * lanes <= 1.25 * jobs
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to use one core")
+def test_a_search_compiles_on_a_single_core():
+    script = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import jaxrl_bounds as jb; "
+        "flat = jb.structures.Lipschitz(state_constant=0.1).project(jb.models.three_state()); "
+        "print(abs(flat.rewards[1] - flat.rewards[0]).max())"
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(0.1, abs=1e-6)
