@@ -2,7 +2,7 @@
 
     python -m experiments.benchmarks.accelerator [SECTION ...]
 
-Sections: learners, batches, structures. Times are by the clock, from NumPy arrays on the host to NumPy arrays on the host.
+Sections: learners, batches, structures. Times are by the clock, from and to NumPy arrays on the host.
 Each measurement has a fresh process. The exit status is 1 if the two devices disagree.
 """
 

@@ -98,3 +98,24 @@ def test_published_del_on_exact_rates_explores_less():
     runs = jb.simulate(agents.PublishedDEL(truncation=0.05), MASKED, 20_000, 4, times=[])
     assert not runs.visits[:, 1, 0].any()
     assert 0.5 < runs.regret.mean() / (jb.lower_bound(MASKED).value * 2 * (1 + np.log(20_000))) < 2
+
+
+def test_simplified_del_fills_the_quota_of_its_structure():
+    places = np.concatenate([np.linspace(-0.1, 0, 8), np.linspace(1, 1.1, 8)])
+    structures = [jb.structures.Lipschitz(places, [0, 1], constant, 2) for constant in (2, 1e6)]
+    learners = [agents.DEL(structure, simplified=True) for structure in structures]
+    regret = jb.simulate(learners, jb.models.two_cluster(16), 10**6, 8).regret[..., -1].mean(-1)
+    np.testing.assert_allclose(regret / (1.1 * np.log(10**6)), [54.56, 156.8], rtol=0.2)  # K_lip and K_un
+
+
+@pytest.mark.parametrize(
+    ("learner", "message"),
+    [
+        (agents.DEL(0.2), r"DEL\(margin=0.2\)"),
+        (agents.DEL(jb.structures.Lipschitz([0, 1])), "has 3 states"),
+        (agents.DEL(jb.structures.Lipschitz(state_constant=-1)), "at least 0"),
+    ],
+)
+def test_del_names_a_fault_in_its_structure(learner, message):
+    with pytest.raises(jb.InputError, match=message):
+        jb.simulate(learner, THREE, 10)

@@ -8,7 +8,7 @@ from scipy import stats
 
 import jaxrl_bounds as jb
 from jaxrl_bounds import study
-from jaxrl_bounds.study.names import find_learners, find_model
+from jaxrl_bounds.study.names import find_learners, find_model, find_structure
 
 LABELS = ("=1+1", "<b>", r"$\x$")
 
@@ -49,8 +49,11 @@ def test_results_come_back_whole_and_are_never_overwritten(results, tmp_path):
     assert other.parent == tmp_path and study.load_results(other).sizes["seed"] == 1
 
 
-def test_format_version_1_opens_and_a_later_one_is_refused(tmp_path):
-    stored = study.load_results(Path(__file__).parents[1] / "data/format-1")
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_version_opens_and_a_later_one_is_refused(version, tmp_path):
+    stored = study.load_results(Path(__file__).parents[1] / f"data/format-{version}")
+    assert stored["K_tight"] and stored.attrs["structure"] == ""
+    assert study.comparison_figure(stored).axes
     assert stored["regret"].sizes == {"agent": 2, "seed": 2, "time": 2}
     assert study.summarise(stored)["K"] == pytest.approx(5.16441)
     np.testing.assert_allclose((stored["visits"] * stored["gaps"]).sum(["state", "action"]), stored["regret"][..., -1])
@@ -67,3 +70,16 @@ def test_names_with_parameters():
         "ucrl2:delta=0.1,radius-scale=2": jb.agents.UCRL2(0.1, 2.0),
         "PSRL": jb.agents.PSRL(),
     }
+
+
+def test_a_structure_goes_to_the_learners_that_want_it():
+    structure = find_structure(["lipschitz:states=0 0,0 1,3 4,on=rewards", "monotone"], jb.models.three_state())
+    assert [type(part).__name__ for part in structure.members()] == ["Lipschitz", "Monotone"]
+    assert structure.parts[0].states.tolist() == [[0, 0], [0, 1], [3, 4]]
+    learners = find_learners("ucrl2,del,del:structure=false", structure)
+    assert learners["del"].structure is structure and learners["del:structure=false"].structure is None
+
+
+def test_a_floor_that_is_not_tight_says_so(results):
+    texts = [text.get_text() for text in study.comparison_figure(results.assign(K_tight=False)).findobj(Text)]
+    assert any("K ≥ 5.164" in text for text in texts)
