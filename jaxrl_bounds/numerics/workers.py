@@ -1,10 +1,13 @@
 """Spread independent jobs over the cores, in chunks."""
 
+import contextlib
 import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+
+from threadpoolctl import threadpool_limits
 
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import plain_call
@@ -51,8 +54,10 @@ def run_chunks(
 
     pool = ThreadPoolExecutor(threads)  # even for one thread: the caller stays free to take Ctrl-C
     try:
-        for future in [pool.submit(serve) for _ in range(threads)]:
-            future.result()
+        # The cores are taken, so LAPACK's own threads would only fight over them.
+        with threadpool_limits(1, "blas") if threads > 1 else contextlib.nullcontext():
+            for future in [pool.submit(serve) for _ in range(threads)]:
+                future.result()
     finally:
         cancelled.set()
         pool.shutdown(wait=False)  # after Ctrl-C, a long job in flight must not hold the caller
