@@ -18,7 +18,7 @@ from jaxrl_bounds.numerics.kernels import aligned_zeros, compile_whole
 from jaxrl_bounds.numerics.lanes import lane_count, on_cpu
 from jaxrl_bounds.numerics.precision import is_traced, plain_call, to_numpy
 from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag, raise_on_failure, void_on_failure
-from jaxrl_bounds.numerics.workers import run_chunks
+from jaxrl_bounds.numerics.workers import lapack_on_one_thread, run_chunks
 
 T = TypeVar("T")
 
@@ -136,7 +136,7 @@ def evaluate(core: Callable[..., T], mdp: MDP, *args: Any, throw: bool, work: in
     if model.batch_shape:
         result: Any = over_batch(core, model, args, work)
     else:
-        with plain_call():
+        with plain_call(), lapack_on_one_thread(0 < work < _CHUNK_ENTRIES):
             result = to_numpy(compile_whole(_checked, core)(model, args))
     if throw:
         if np.any(result.status == Status.INVALID_MODEL):

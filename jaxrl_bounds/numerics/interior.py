@@ -121,7 +121,7 @@ class _Direction(NamedTuple):
 
 def barrier_weight(constraints: int) -> float:
     """Slack times multiplier at the start."""
-    return min(0.1, 3 / constraints)
+    return min(0.1, 60 / constraints)
 
 
 def per_block(tree: T) -> T:

@@ -1,13 +1,14 @@
 """Spread independent jobs over the cores, in chunks."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import plain_call
@@ -20,6 +21,18 @@ def default_workers() -> int:
     if not on_cpu():
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded to be found
+
+    return ThreadpoolController()
+
+
+def lapack_on_one_thread(wanted: bool) -> contextlib.AbstractContextManager[object]:
+    """For small matrices, or while every core is taken, LAPACK's own threads only get in the way."""
+    return _thread_pools().limit(limits=1, user_api="blas") if wanted else contextlib.nullcontext()
 
 
 def run_chunks(
@@ -54,8 +67,7 @@ def run_chunks(
 
     pool = ThreadPoolExecutor(threads)  # even for one thread: the caller stays free to take Ctrl-C
     try:
-        # The cores are taken, so LAPACK's own threads would only fight over them.
-        with threadpool_limits(1, "blas") if threads > 1 else contextlib.nullcontext():
+        with lapack_on_one_thread(threads > 1):
             for future in [pool.submit(serve) for _ in range(threads)]:
                 future.result()
     finally:

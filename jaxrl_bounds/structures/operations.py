@@ -75,8 +75,6 @@ def fitted(structure: Structure, mdp: MDP) -> Structure:
 
 def footprint(structure: Structure, mdp: MDP, slots: int, searches: int) -> int:
     """Roughly how many numbers these searches hold at once."""
-    import scipy.linalg  # noqa: F401  # JAX's LAPACK, which must be loaded before a batch can limit its threads
-
     with jax.enable_x64(True):
         return searches * _one_footprint.eval_shape(structure, one_model(mdp), slots).size
 

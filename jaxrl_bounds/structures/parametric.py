@@ -92,7 +92,7 @@ class Parametric(_Family):
         if not isinstance(made, MDP) and not (isinstance(made, tuple | list) and len(made) == 2):
             raise InputError("Parametric: the function must return an MDP or (transitions, rewards)")
         transitions, rewards = (made.transitions, made.rewards) if isinstance(made, MDP) else made
-        errors = []
+        errors: list[Any] = []
         if transitions is not None:
             transitions = self._expect("transitions", transitions, mdp.transitions.shape)
             errors.append(jnp.where(mdp.mask[..., None], mdp.transitions - transitions, 0.0))

@@ -107,7 +107,7 @@ class Phases:
     def _finished(self, stage: _Stage, task: Task, now: Progress) -> jax.Array:
         tolerance, at = self.limits.tolerance, now.iterate
         _, possible, excluded = self._verdicts(now)
-        probed = excluded | possible & ((now.values[-1] < 0.7) | (now.error < 0.05))
+        probed = excluded | possible & ((now.values[-1] < 0.85) | (now.error < 0.05))
 
         rates = at.shared.rates + task.sunk
         value = jnp.where(task.joint, jnp.where(self.free, rates, 0) @ task.gaps, rates @ now.costs)
