@@ -55,8 +55,11 @@ def time_cvxpy(method):
     return best(lambda: values.append(solve())), values[0]
 
 
-def time_exact(states, actions, instances, tolerance=1e-6):
-    """Seconds for one model, or for each of a batch; the first call's; the bound; and the peak memory."""
+def time_exact(states, actions, instances, tolerance=1e-4):
+    """Seconds for one model, or for each of a batch; the first call's; the bound; and the peak memory.
+
+    The default tolerance is that at which the cutting planes stop.
+    """
     batch, structure = family(states, actions, instances or 1)
     mdp, bounds = batch if instances else batch.instance(0), []
 

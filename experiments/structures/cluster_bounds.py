@@ -7,7 +7,7 @@ from experiments.structures.common import plot, two_clusters
 SIZES = 4, 8, 16, 32, 64
 
 heading("S", *map(str, SIZES))
-with plot("cluster-bounds", xlabel="states", ylabel="constant", xscale="log", yscale="log") as axes:
+with plot("cluster-bounds", xlabel="states", ylabel="constant") as axes:
     for name, informed in ("K_un", False), ("K_lip", True):
         cases = map(two_clusters, SIZES)
         values = [jb.bounds.simplified_bound(mdp, structure if informed else None).value for mdp, structure in cases]
