@@ -25,6 +25,8 @@ from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
 from jaxrl_bounds.structures import Structure, Unstructured, operations
 from jaxrl_bounds.structures.phases import MAX_STEPS
 
+_UNASKED_FOOTPRINT = 2**23  # about 90 pairs. A larger search with flow balance can take minutes, so it is asked for
+
 
 class _Limits(struct.PyTreeNode):
     tolerance: Any
@@ -99,7 +101,7 @@ def _unstructured(mdp: MDP, limits: _Limits) -> Bound:
     """The closed form, and the search for those models that need it."""
 
     def searchable() -> bool:
-        return _footprint(Unstructured(), mdp, True) <= operations.MAX_FOOTPRINT
+        return _footprint(Unstructured(), mdp, True) <= _UNASKED_FOOTPRINT
 
     def search(models: MDP) -> Bound:
         return _search(Mode(touring=True, standby=True), models, Unstructured(), limits)

@@ -55,8 +55,8 @@ _ADVICE = {
     ),
     Status.UNVISITED_STATES: (
         "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified "
-        "bounds leave that out, and the bound with flow balance needs a state that all others lead to, and at most "
-        "about 250 pairs"
+        "bounds leave that out. The bound with flow balance needs a state that all others lead to, and past about "
+        "90 pairs it is slow: ask for it with structures.Unstructured() (--structure unstructured)"
     ),
     Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
     Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",

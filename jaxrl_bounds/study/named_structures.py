@@ -76,6 +76,11 @@ def _unimodal(_mdp: MDP, along: Any = "actions", on: Any = "rewards") -> Structu
     return structures.Unimodal(along=along, on=on)
 
 
+def _unstructured(_mdp: MDP) -> Structure:
+    """Every model. It asks for the confusing models, and for flow balance on a large model."""
+    return structures.Unstructured()
+
+
 def _known_support(_mdp: MDP) -> Structure:
     """The learner knows which transitions are possible."""
     return structures.KnownSupport(_mdp.transitions > 0)
@@ -120,5 +125,6 @@ _BUILDERS = (
     _monotone,
     _smooth,
     _unimodal,
+    _unstructured,
 )
 STRUCTURES: dict[str, Callable[..., Structure]] = {build.__name__[1:].replace("_", "-"): build for build in _BUILDERS}
