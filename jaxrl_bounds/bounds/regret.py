@@ -87,13 +87,8 @@ def _reported(result: _Result) -> Bound:
     return bound.replace(value=value, rates=rates, tight=bound.tight & ~failed(status), status=status)
 
 
-def _footprint(structure: Structure, mdp: MDP, touring: bool) -> int:
-    slots = mdp.states * (mdp.actions if touring else max(mdp.actions - 1, 1))
-    return operations.footprint(structure, mdp, slots, slots * structure.branches)
-
-
 def _search(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> Bound:
-    operations.check_footprint(work := _footprint(structure, mdp, mode.touring))
+    operations.check_footprint(work := operations.search_footprint(structure, mdp, mode.touring))
     return _reported(evaluate(_CORES[mode], mdp, structure, limits, throw=False, work=work))
 
 
@@ -101,7 +96,7 @@ def _unstructured(mdp: MDP, limits: _Limits) -> Bound:
     """The closed form, and the search for those models that need it."""
 
     def searchable() -> bool:
-        return _footprint(Unstructured(), mdp, True) <= _UNASKED_FOOTPRINT
+        return operations.search_footprint(Unstructured(), mdp, True) <= _UNASKED_FOOTPRINT
 
     def search(models: MDP) -> Bound:
         return _search(Mode(touring=True, standby=True), models, Unstructured(), limits)
@@ -122,9 +117,9 @@ def _unstructured(mdp: MDP, limits: _Limits) -> Bound:
 def _structured(mdp: MDP, structure: Structure, limits: _Limits) -> Bound:
     """Allowing for travel makes the search larger, so it is left out where it is known not to matter."""
     if (known := known_value((bare(mdp), limits.planning))) is None:
-        touring = _footprint(structure, mdp, True) <= operations.MAX_FOOTPRINT
+        touring = operations.search_footprint(structure, mdp, True) <= operations.MAX_FOOTPRINT
     else:
-        operations.check_footprint(_footprint(structure, mdp, False))
+        operations.check_footprint(operations.search_footprint(structure, mdp, False))
         touring = bool(np.any(evaluate(_coverage, *known, throw=False).status == Status.UNVISITED_STATES))
     bound = _search(Mode(touring, standby=False), mdp, structure, limits)
     assert bound.confusing is not None

@@ -32,8 +32,7 @@ class Tracker(NamedTuple):
     @classmethod
     def start(cls, structure: Structure, estimate: MDP) -> "Tracker":
         """Before the first solve. Only the estimate's sizes are read."""
-        slots = estimate.states * max(estimate.actions - 1, 1)
-        operations.check_footprint(operations.footprint(structure, estimate, slots, slots * structure.branches))
+        operations.check_footprint(operations.search_footprint(structure, estimate, False))
         blank = cls(jnp.zeros(estimate.states, jnp.int64), estimate.rewards, jnp.bool_(False), None)
         shapes = jax.eval_shape(blank.updated, structure, estimate, estimate.rewards, 1.0)
         return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)

@@ -28,7 +28,6 @@ _OPTIONS = {
     # These two save a quarter of the compile time, and cost no speed.
     "xla_backend_optimization_level": 2,
     "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_parallel_codegen_split_count": default_workers(),  # more parts than cores only add work
 }
 if jax.__version_info__[:2] == (0, 10):
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # saves a third on the largest programs
@@ -77,7 +76,8 @@ def compile_whole(function: Callable[..., Any], *static: Any) -> Callable[..., A
         result, touched = whole({i: x for i, x in enumerate(leaves) if x.size})
         return result, set_xla_metadata(touched, xla_cpu_small_call="true", inlineable="false")
 
-    compiled = jax.jit(hinted, compiler_options=dict(_OPTIONS))
+    parts = {"xla_cpu_parallel_codegen_split_count": default_workers()}  # more parts than cores only add work
+    compiled = jax.jit(hinted, compiler_options=_OPTIONS | parts)
     return lambda *args: compiled(*args)[0]
 
 

@@ -85,6 +85,12 @@ def _one_footprint(structure: Structure, mdp: MDP, slots: int) -> jax.Array:
     return jnp.empty(layout_of(structure, mdp, structure.latent(mdp), slots).footprint)
 
 
+def search_footprint(structure: Structure, mdp: MDP, touring: bool) -> int:
+    """That of the searches for confusing models. Unless they allow for travel, a policy's pairs have no slot."""
+    slots = mdp.states * (mdp.actions if touring else max(mdp.actions - 1, 1))
+    return footprint(structure, mdp, slots, slots * structure.branches)
+
+
 def check_footprint(numbers: int) -> None:
     """Refuse a search that would not fit in memory."""
     if numbers > MAX_FOOTPRINT:
@@ -224,7 +230,7 @@ def _cheapest(mdp: MDP, structure: Structure, rates: jax.Array) -> Confusion:
 
 def cheapest_confusing(structure: Structure, mdp: MDP, rates: Any, throw: bool) -> Confusion:
     """`Structure.cheapest_confusing`."""
-    structure, pairs = fitted(structure, mdp), mdp.states * mdp.actions
-    check_footprint(work := footprint(structure, mdp, pairs, pairs * structure.branches))
+    structure = fitted(structure, mdp)
+    check_footprint(work := search_footprint(structure, mdp, True))
     found: Confusion = call(_cheapest, structure, mdp, _on_pairs("rates", rates, mdp), throw=throw, work=work)
     return found.replace(models=dataclasses.replace(found.models, description=mdp.description))
