@@ -10,6 +10,7 @@ import hashlib
 import io
 import os
 import pickle
+import platform
 import sys
 import tempfile
 import types
@@ -48,7 +49,8 @@ def _surroundings() -> bytes:
     sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     flags = sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_")))
     versions = sys.version, jax.__version__, jaxlib.__version__, np.__version__
-    return hashlib.sha256(pickle.dumps((sources, flags, versions))).digest()
+    machine = platform.node()  # the machines of a cluster may share the folder, and lack each other's instructions
+    return hashlib.sha256(pickle.dumps((sources, flags, versions, machine))).digest()
 
 
 def _name(identity: Any) -> str | None:

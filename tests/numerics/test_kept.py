@@ -61,6 +61,15 @@ def test_another_source_or_a_damaged_file_means_another_trace(started, tmp_path,
     assert start()(1.0) == 2 and len(traces) == 3
 
 
+def test_machines_that_share_a_folder_keep_their_own_programs(started, monkeypatch):
+    start, traces = started
+    monkeypatch.setattr(kept, "_surroundings", kept._surroundings.__wrapped__)
+    for machine in "node1", "node2", "node1":
+        monkeypatch.setattr(kept.platform, "node", machine.__str__)
+        start()(1.0)
+    assert len(traces) == 2
+
+
 def test_the_oldest_programs_make_room(started, tmp_path, monkeypatch):
     start, traces = started
     start("old")(1.0)
