@@ -27,12 +27,20 @@ OTHERS = [
 HEADLINE = "compare riverswim --agents ucrl2,kl-ucrl,psrl,del --horizon 1e12 --seeds 1000 --out out/study"
 
 
-def time_command(line, runs=2):
-    """The first run's seconds, the best of the others, and the peak memory."""
+def write_inputs(folder):
+    jb.save(model_named("garnet:states=8,actions=3,branching=6,seed=7"), Path(folder, "model.csv"))
+    jb.save(jb.models.queue(), Path(folder, "queue.csv"))  # whose K takes the search with flow balance
+    Path(folder, "plant.txt").write_text("A\n0.9 0.2\n0 0.5\nB\n0\n1\n")
+
+
+def time_command(line, runs, inputs=None):
+    """The first run's seconds, the best of the others, and the peak memory.
+
+    A child's peak starts from its parent's memory, so this process must not load JAX.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        jb.save(model_named("garnet:states=8,actions=3,branching=6,seed=7"), Path(folder, "model.csv"))
-        jb.save(jb.models.queue(), Path(folder, "queue.csv"))  # whose K takes the search with flow balance
-        Path(folder, "plant.txt").write_text("A\n0.9 0.2\n0 0.5\nB\n0\n1\n")
+        if inputs:
+            shutil.copytree(inputs, folder, dirs_exist_ok=True)
         command, times = [sys.executable, "-m", "jaxrl_bounds", *line.split()], []
         options = {"cwd": folder, "env": os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}}
         for _ in range(runs):
@@ -44,10 +52,12 @@ def time_command(line, runs=2):
 
 def _table(lines, runs):
     heading("Command", "First run", "Second run", "Peak memory")
-    for line in lines:
-        first, second, memory = fresh(time_command, line, runs)
-        later = against(f"`{line}`", second, most=QUICK[line], unit=" s") if line in QUICK else f"{second:.1f} s"
-        row(f"`{line.removesuffix(' --out out/study')}`", f"{first:.1f} s", later, f"{memory:.0f} MB")
+    with tempfile.TemporaryDirectory() as inputs:
+        fresh(write_inputs, inputs)
+        for line in lines:
+            first, second, memory = fresh(time_command, line, runs, inputs)
+            later = against(f"`{line}`", second, most=QUICK[line], unit=" s") if line in QUICK else f"{second:.1f} s"
+            row(f"`{line.removesuffix(' --out out/study')}`", f"{first:.1f} s", later, f"{memory:.0f} MB")
 
 
 def quick():

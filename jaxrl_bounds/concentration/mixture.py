@@ -35,9 +35,12 @@ def _stirling(k: jax.Array) -> jax.Array:
 def _log_types(visits: jax.Array, outcomes: Any) -> jax.Array:
     """log C(visits + outcomes - 1, visits), with no term much greater than the answer."""
     free = jnp.asarray(outcomes, jnp.float64) - 1
-    logs = (visits + 0.5) * elementary.log1p(free / (visits + 1)) + free * elementary.log1p(visits / (free + 1))
-    errors = _stirling(visits + free) - _stirling(visits) - _stirling(free)
-    return jnp.where((visits > 0) & (free > 0), logs + errors + 1 - elementary.log(2 * math.pi * (free + 1)) / 2, 0.0)
+    few, lifted = jnp.minimum(visits, 7), jnp.where(visits < 7, visits + 7, visits)  # into the series' range
+    lift = math.prod(few + free + step for step in range(1, 8)) / math.prod(few + step for step in range(1, 8))
+    logs = (lifted + 0.5) * elementary.log1p(free / (lifted + 1)) + free * elementary.log1p(lifted / (free + 1))
+    logs += stirling_series(lifted + free) - stirling_series(lifted) - elementary.log(jnp.where(visits < 7, lift, 1))
+    constant = 1 - _stirling(free) - elementary.log(2 * math.pi * (free + 1)) / 2
+    return jnp.where((visits > 0) & (free > 0), logs + constant, 0.0)
 
 
 @jax.jit

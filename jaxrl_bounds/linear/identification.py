@@ -171,7 +171,6 @@ def simulate_identification(
         lanes=64 if size < 4 else 16,
         numbers=len(request.padded(chosen)) + size * states,
         seconds=chosen[-1] * size * (size + 8) * 3e-10,
-        wide=norm == "frobenius",
     )
     errors, early = errors[:, : len(chosen)], chosen < size + (not width)  # x_0 = 0 tells nothing
     errors[:, early] = np.inf

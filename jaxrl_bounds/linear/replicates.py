@@ -73,12 +73,10 @@ def run_replicates(
     lanes: int,
     numbers: int,
     seconds: float,
-    wide: bool = False,
 ) -> Any:
     """Apply `core(*arguments, origins)` to replicates `first` to `first + seeds`, `lanes` of them at a time.
 
     The core's results have a first axis of lanes. One replicate gives so many `numbers`, in roughly so many `seconds`.
-    `wide` is that of `compile_whole`.
     """
     _, seeds, seed, workers = request.sizes(1, None, asked.seeds, asked.seed, asked.workers)
     first = whole_number("the first replicate", asked.first, 0, 2**53)
@@ -89,7 +87,7 @@ def run_replicates(
             f"every step is simulated: this will take roughly {duration(total)}", LongRunWarning, stacklevel=3
         )
     size = max(1, _CHUNK_NUMBERS // (lanes * numbers)) if on_cpu() else lane_count(groups, lanes * numbers, 2**16)
-    compiled = compile_whole(_chunk, core, wide=wide)
+    compiled = compile_whole(_chunk, core)
 
     def program(start: int, stop: int) -> Any:
         indices = first + start * lanes + np.arange(size * lanes).reshape(size, lanes)

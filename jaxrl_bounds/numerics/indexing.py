@@ -32,6 +32,20 @@ def increment(array: jax.Array, index: tuple[Any, ...], amount: Any) -> jax.Arra
     return lax.dynamic_update_slice(array, new, corner, allow_negative_indices=False)
 
 
+def joined(*parts: tuple[jax.Array, int]) -> jax.Array:
+    """Arrays of uint64 end to end, each flattened and filled with zeros to its length.
+
+    On the CPU, `concatenate` and `pad` make masked loads far outside their parts. Where no page lies there, each
+    takes 100 ns. So the parts are copied in, at places that XLA cannot see to be constant, or it would pad.
+    """
+    if not on_cpu():
+        return jnp.concatenate([jnp.pad(part.ravel(), (0, length - part.size)) for part, length in parts])
+    whole, place = jnp.zeros(sum(length for _, length in parts), jnp.uint64), parts[0][0].ravel()[0] >> 63 >> 1
+    for part, length in parts:
+        whole, place = lax.dynamic_update_slice(whole, part.ravel(), [place]), place + length
+    return whole
+
+
 def lookup(table: jax.Array, places: jax.Array) -> jax.Array:
     """`table.ravel()[places]`, for places that are known to lie inside it."""
     return jnp.ravel(table).at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -27,6 +27,7 @@ _NEWEST_TESTED = (0, 12)
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # library fusions cannot be called from inside the one function
     "xla_cpu_copy_insertion_use_region_analysis": True,  # or a loop copies each array that it both reads and updates
+    "xla_cpu_prefer_vector_width": 512,  # where the CPU has them: plans at 50 states take a quarter less
 }
 if jax.__version_info__[:2] == (0, 10):
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # saves a third on the largest programs
@@ -53,17 +54,13 @@ def unsupported_primitives(jaxpr: Jaxpr) -> set[str]:
     return found
 
 
-def compile_whole(function: Callable[..., Any], *static: Any, wide: bool = False) -> Callable[..., Any]:
-    """Like `jit(partial(function, *static))`, for calls from the host only.
-
-    `wide` allows 512-bit vectors. It is for programs that never sum along a vector: others would round differently
-    on different machines of a cluster.
-    """
-    return _compiled(jax.config.read("jax_disable_most_optimizations"), wide, function, *static)
+def compile_whole(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+    """Like `jit(partial(function, *static))`, for calls from the host only."""
+    return _compiled(jax.config.read("jax_disable_most_optimizations"), function, *static)
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(hasty: bool, wide: bool, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+def _compiled(hasty: bool, function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
     program = jax.jit(functools.partial(function, *static))
     if not on_cpu() or jax.__version_info__[:2] > _NEWEST_TESTED:
         return program
@@ -86,8 +83,7 @@ def _compiled(hasty: bool, wide: bool, function: Callable[..., Any], *static: An
     parts = {"xla_cpu_parallel_codegen_split_count": default_workers()}  # more parts than cores only add work
     # Level 2 without the expensive passes saves a quarter of the compile time, and costs no speed.
     level = {"xla_backend_optimization_level": 0 if hasty else 2, "xla_llvm_disable_expensive_passes": True}
-    width = {"xla_cpu_prefer_vector_width": 512} if wide else {}
-    compiled = kept.jit(hinted, (function, static, wide), compiler_options=_OPTIONS | parts | level | width)
+    compiled = kept.jit(hinted, (function, static), compiler_options=_OPTIONS | parts | level)
     return lambda *args: compiled(*args)[0]
 
 

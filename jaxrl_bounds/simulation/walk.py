@@ -16,7 +16,7 @@ from jaxrl_bounds.agents import Plan
 from jaxrl_bounds.mdp import Counts
 from jaxrl_bounds.numerics import streams
 from jaxrl_bounds.numerics.alias import column_bits, tail_thresholds, thresholds_passed
-from jaxrl_bounds.numerics.indexing import entry, increment
+from jaxrl_bounds.numerics.indexing import entry, increment, joined
 from jaxrl_bounds.numerics.lanes import any_lane
 from jaxrl_bounds.simulation.tape import LOOKAHEAD, Tape
 from jaxrl_bounds.simulation.world import World, padded_pairs
@@ -139,7 +139,7 @@ def walk(
     position = streams.advance(origins.moves, counts.time)
     end = streams.advance(position, steps)
     quotas = jnp.asarray(plan.quotas)
-    ledger = jnp.concatenate([jnp.pad(quotas.ravel().astype(U), (0, policy_at - pairs)), policy])
+    ledger = joined((quotas.astype(U), policy_at), (policy, policy.size))
     pair = choose(ledger, counts.state.astype(U), position)
     walker = _Walker(position, pair, pair if stops_after else None, ledger, counts.transitions.ravel(), tape)
     if lockstep:

@@ -10,7 +10,7 @@ from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.mdp.calls import prepared
 from jaxrl_bounds.mdp.rewards import range_status, reward_outcomes
 from jaxrl_bounds.numerics.alias import alias_draw, alias_rows, column_bits, tail_thresholds, thresholds_passed
-from jaxrl_bounds.numerics.indexing import entry
+from jaxrl_bounds.numerics.indexing import entry, joined
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
 from jaxrl_bounds.numerics.variates import stream_normal
 from jaxrl_bounds.planning import policy_iteration
@@ -102,5 +102,5 @@ def build_world(mdp: MDP, solved: bool = True) -> World:
     status = first_failure(status, range_status(mdp))
     pairs, probabilities = mdp.mask.size, reward_outcomes(mdp)[1]
     parts = [alias_rows(mdp.transitions.reshape(pairs, -1)), tail_thresholds(probabilities).reshape(pairs, -1)]
-    table = jnp.concatenate([jnp.pad(part, ((0, padded_pairs(spec) - pairs), (0, 0))).ravel() for part in parts])
+    table = joined(*((part, padded_pairs(spec) * part.shape[1]) for part in parts))
     return World(mdp, spec, gains[0], jnp.where(mdp.mask, gaps, 0.0), table, status * failed(status))

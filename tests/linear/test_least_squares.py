@@ -3,10 +3,9 @@ import pytest
 from scipy import linalg, stats
 
 import jaxrl_bounds as jb
-from jaxrl_bounds.linear import System, least_squares, measured_complexity, replicates, simulate_identification
+from jaxrl_bounds.linear import System, least_squares, measured_complexity, simulate_identification
 from jaxrl_bounds.linear.frame import frame_of
 from jaxrl_bounds.linear.system import one_system
-from jaxrl_bounds.numerics import kernels
 from tests.linear import exact
 from tests.linear.exact import jordan, rotation, turned
 from tests.linear.noise import noise_of
@@ -128,12 +127,3 @@ def test_recorded_paths():
 def test_bad_requests(system, options, message):
     with pytest.raises(jb.InputError, match=message):
         simulate_identification(system, 100, **options)
-
-
-def test_wide_vectors_change_no_bit(optimised, monkeypatch):
-    def errors():
-        return simulate_identification(np.diag(np.linspace(0.2, 0.9, 5)), 200, 16, times=[50]).errors
-
-    wide = errors()
-    monkeypatch.setattr(replicates, "compile_whole", lambda *program, wide: kernels.compile_whole(*program))
-    assert (errors() == wide).all()

@@ -95,7 +95,7 @@ def _reproduction(results: "xarray.Dataset") -> Iterator[str]:
     versions = ", ".join(f"{name} {version}" for name, version in json.loads(attributes["versions"]).items())
     yield _tag("h2", "How to reproduce it")
     yield _tag("p", f"Run on {attributes['device']} with {versions}, from the seed {attributes['base_seed']}.")
-    yield _tag("p", "The same versions and back end give the same numbers, however the work is split.")
+    yield _tag("p", "The same versions and kind of processor give the same numbers, however the work is split.")
     if text := attributes.get("study"):
         yield _tag("p", "Save this as study.toml, beside any files that it names, and run: jaxrl-bounds run study.toml")
         lines = printable(text, keep="\n")
