@@ -3,16 +3,12 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jaxrl_bounds.cli.display import line, message
 from jaxrl_bounds.formats.writing import atomic
 from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.study.reports.export import export_csv
 from jaxrl_bounds.study.reports.page import write_report
-
-if TYPE_CHECKING:
-    pass
 
 
 def check_new(path: Path) -> None:

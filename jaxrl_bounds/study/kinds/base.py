@@ -1,7 +1,7 @@
 """What the kinds of study share: their common keys, and what their results depend on."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pydantic
 
@@ -14,9 +14,6 @@ from jaxrl_bounds.study.keys import at
 from jaxrl_bounds.study.running.identity import Parts, digest
 from jaxrl_bounds.study.running.jobs import Case
 from jaxrl_bounds.study.sources import Models
-
-if TYPE_CHECKING:
-    pass
 
 MAX_CASES = 1000
 

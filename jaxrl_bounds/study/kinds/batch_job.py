@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from jaxrl_bounds.study.running.identity import Parts
 from jaxrl_bounds.study.running.jobs import Arrays, Job
 from jaxrl_bounds.study.running.pieces import Piece
 from jaxrl_bounds.study.sources import Models
-
-if TYPE_CHECKING:
-    pass
 
 
 def joined(parts: Sequence[Arrays]) -> Arrays:
