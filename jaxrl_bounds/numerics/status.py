@@ -30,6 +30,7 @@ class Status(enum.IntEnum):
     NOT_STABILISABLE = 16
     DIVERGED = 17
     OVERFLOW = 18
+    NO_TOTAL = 19
 
     @property
     def advice(self) -> str:
@@ -82,6 +83,10 @@ _ADVICE = {
     Status.DIVERGED: (
         "the state passed its limit: give a stabilising feedback to start from, or a longer warm_up, or raise "
         "state_limit"
+    ),
+    Status.NO_TOTAL: (
+        "the best total reward is not finite, as rewards go on for ever: use a discount below 1, or the "
+        "average-reward solver, solve(mdp) (omit --discount)"
     ),
     Status.OVERFLOW: "the answer is too large for float64",
     Status.INVALID_PLAN: (
