@@ -27,16 +27,17 @@ def _terminate(*_: object) -> None:
 
 
 def _keep_compilations() -> None:
-    """Between runs, unless JAX's own variables are set. Machines that share a home may differ in their CPUs."""
+    """In JAX's own cache, between runs. Machines that share a home may differ in their CPUs."""
     import platformdirs  # which --help is spared
 
-    os.environ["JAXRL_BOUNDS_COMMAND"] = str(os.getpid())  # for numerics.kept
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return  # others may use that folder, and JAX cannot keep a size limit unless all of them do
     folder = platformdirs.user_cache_path("jaxrl_bounds") / platform.node()
     with contextlib.suppress(OSError):  # where nothing can be written, every run compiles
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**28))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

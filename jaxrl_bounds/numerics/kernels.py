@@ -17,7 +17,6 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
-from jaxrl_bounds.numerics import kept
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.workers import default_workers
 
@@ -83,7 +82,7 @@ def _compiled(hasty: bool, function: Callable[..., Any], *static: Any) -> Callab
     parts = {"xla_cpu_parallel_codegen_split_count": default_workers()}  # more parts than cores only add work
     # Level 2 without the expensive passes saves a quarter of the compile time, and costs no speed.
     level = {"xla_backend_optimization_level": 0 if hasty else 2, "xla_llvm_disable_expensive_passes": True}
-    compiled = kept.jit(hinted, (function, static), compiler_options=_OPTIONS | parts | level)
+    compiled = jax.jit(hinted, compiler_options=_OPTIONS | parts | level)
     return lambda *args: compiled(*args)[0]
 
 
