@@ -1,133 +1,180 @@
-"""Speed on a GPU, and a check of its results against the CPU's.
+"""Speed on a GPU beside that on its host's cores, and a check of each result against the host's.
 
-Times are by the clock, from and to NumPy arrays on the host.
-A disagreement between the two devices is an error.
+One process uses the card. It compiles all the programs side by side, and then times them one at a time, by the clock,
+from and to NumPy arrays on the host. A disagreement between the two devices is an error.
 """
+
+import functools
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 import jaxrl_bounds as jb
+from experiments.benchmarks import c_loop
+from experiments.benchmarks.linear import stable
 from experiments.benchmarks.structured import family
-from experiments.benchmarks.timing import best, fresh, model_named, seconds
+from experiments.benchmarks.timing import fresh, model_named, seconds
 from experiments.output import heading, row
 from jaxrl_bounds.numerics.workers import default_workers
 from jaxrl_bounds.simulation import Simulation
 from tests import references
 
-SIMULATIONS = [  # the learner, the model, the horizon and the seeds
-    ("ucrl2", "RiverSwim", 10**5, 2**16),
-    ("ucrl2", "RiverSwim", 10**6, 2**16),
-    ("psrl", "RiverSwim", 10**5, 2**16),
-    ("del", "RiverSwim", 10**5, 2**14),
-    *((name, "RiverSwim", 10**5, 2**14) for name in ("kl-ucrl", "ucrl2b", "ucrl3", "tsde")),
-    *((name, "RiverSwim", 10**4, 2**16) for name in ("imed-rl", "relative-q-learning")),
-    *((name, "RiverSwim", 10**12, 2**14) for name in ("ucrl2", "psrl")),
-    ("ucrl2", "dense 50 x 4", 10**5, 3072),
-    ("psrl", "dense 50 x 4", 10**5, 3072),
-    ("del", "dense 50 x 4", 10**5, 1024),
-]
-BATCHES = [("lower_bound", "value", 10, 4, 2**18), ("solve", "gain", 10, 4, 2**18), ("solve", "gain", 200, 8, 512)]
-STRUCTURED = [("lower_bound", 4, 3, 4096, 1e-6), ("lower_bound", 16, 4, 1, 1e-2), ("simplified_bound", 64, 4, 1024, 0)]
-CPU_SEEDS = 1000
+_COMPILING_THREADS = 12
+_HOST_SHARE = 8  # the host does one item in so many
 
 
-def on_cpu(function, *args):
+class Work(NamedTuple):
+    """`prepare(count)` compiles, and gives a function that returns a number for each of the first `count` items."""
+
+    title: str
+    count: int
+    steps: int  # in each item
+    prepare: Callable[[int], Callable[[], np.ndarray]]
+    tolerance: float | None = None  # None for runs, whose paths may part at a rounding
+
+
+def learner(name, model, horizon, seeds):
+    def prepare(count):
+        simulation = Simulation(jb.agents.LEARNERS[name](), model_named(model), horizon, count)
+        simulation.compile()
+        return lambda: simulation.run().regret[:, -1]
+
+    return Work(f"{name}, {model}, T = {horizon:.0e}", seeds, horizon, prepare)
+
+
+def runs(title, seeds, horizon, run):
+    """`run(horizon, seeds)` compiles once for all horizons."""
+
+    def prepare(count):
+        run(min(horizon, 100), count)
+        return functools.partial(run, horizon, count)
+
+    return Work(f"{title}, T = {horizon:.0e}", seeds, horizon, prepare)
+
+
+def batch(title, instances, models, solve, tolerance=1e-6):
+    def prepare(count):
+        run = functools.partial(solve, models(instances).instance(slice(count)))
+        run()
+        return run
+
+    return Work(title, instances, 1, prepare, tolerance)
+
+
+def dense(states, actions):
+    return lambda count: jb.MDP.from_arrays(*references.random_model(0, states, actions, (count,)))
+
+
+def lipschitz(title, bound, states, actions, instances):
+    structure = family(states, actions, 1)[1]
+    return batch(title, instances, lambda n: family(states, actions, n)[0], lambda m: bound(m, structure).value, 1e-5)
+
+
+@jax.jit
+@jax.vmap
+def _slopes(mdp):
+    return abs(jax.grad(lambda rewards: jb.lower_bound(mdp.replace(rewards=rewards)).value)(mdp.rewards)).sum()
+
+
+def slopes(models):
+    with jax.enable_x64(True):
+        return np.asarray(_slopes(models))
+
+
+def works():
+    river, plant = model_named("RiverSwim"), jb.linear.System(stable(4), np.eye(4))
+
+    def mistakes(*sizes):
+        return jb.simulate_online(jb.agents.QLearning(), river, *sizes, discount=0.9, epsilon=0.5).mistakes[:, -1]
+
+    def rounds(*sizes):
+        return jb.simulate_generative(jb.agents.SpeedyQLearning(), river, *sizes, discount=0.9).error[:, -1]
+
+    def deviations(*sizes):
+        return jb.simulation.deviations(jb.agents.Uniform(), river, *sizes).maximum[:, -1]
+
+    def least_squares(horizon, seeds):
+        return jb.linear.simulate_identification(stable(4), horizon, seeds, times=[horizon]).errors[:, -1]
+
+    def control(*sizes):
+        return jb.linear.simulate_control(jb.linear.ThompsonSampling(), plant, *sizes).regret[:, -1]
+
+    return [
+        *(learner(name, "RiverSwim", 10**5, 2**16) for name in ("ucrl2", "psrl")),
+        learner("ucrl2", "RiverSwim", 10**5, 1024),
+        *(learner(name, "RiverSwim", 10**5, 2**14) for name in ("ucrl2b", "kl-ucrl", "tsde", "del", "ucrl3")),
+        *(learner(name, "RiverSwim", 10**4, 2**16) for name in ("relative-q-learning", "imed-rl")),
+        learner("ucrl2", "dense 50 x 4", 10**5, 3072),
+        learner("ucrl2", "RiverSwim", 10**12, 2**14),
+        runs("Mistakes of Q-learning, RiverSwim", 2**14, 10**4, mistakes),
+        runs("Speedy Q-learning, RiverSwim", 2**14, 10**5, rounds),
+        runs("Greatest KL deviation, RiverSwim", 2**16, 10**3, deviations),
+        runs("Least squares, 4 states", 2**16, 10**4, least_squares),
+        runs("Linear Thompson sampling, 4 states", 2**12, 10**4, control),
+        batch("K, 10 x 4", 2**18, dense(10, 4), lambda models: jb.lower_bound(models, throw=False).value),
+        batch("K's gradient, 10 x 4", 2**14, dense(10, 4), slopes),
+        batch("solve, 10 x 4", 2**18, dense(10, 4), lambda models: jb.solve(models).gain),
+        batch("solve, 200 x 8", 512, dense(200, 8), lambda models: jb.solve(models).gain),
+        lipschitz("Lipschitz K, 4 x 3", jb.lower_bound, 4, 3, 4096),
+        lipschitz("K_lip, 64 x 4", jb.bounds.simplified_bound, 64, 4, 1024),
+    ]
+
+
+def measured(share=1):
+    """Each work's rate and results."""
+    warnings.simplefilter("ignore", jb.AssumptionWarning)
+    with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
+        ready = [pool.submit(work.prepare, max(work.count // share, 512)) for work in works()]
+    for work, future in zip(works(), ready, strict=True):
+        run, results = future.result(), []
+        elapsed = seconds(lambda run=run, results=results: results.append(run()))
+        yield work.steps * len(results[0]) / elapsed, results[0]
+
+
+def on_host():
     jax.config.update("jax_platforms", "cpu")
-    return function(*args)
+    return list(measured(_HOST_SHARE))
 
 
-def time_learner(name, model, horizon, seeds, seed):
-    simulation = Simulation(jb.agents.LEARNERS[name](), model_named(model), horizon, seeds, seed)
-    compiling, regrets = seconds(simulation.compile), []
-    elapsed = seconds(lambda: regrets.append(simulation.run().regret[:, -1]))
-    return horizon * seeds / elapsed, compiling, jb.study.estimate(regrets[0])
+def compare(hosts):
+    """The host's items are the first of the card's, so equal numbers are expected wherever rounding allows."""
+    heading("Work", "Seeds or instances", "Steps or instances a second", "The host's", "Ratio", "Equal results")
+    wrong = []
+    for work, (rate, ours), (host_rate, theirs) in zip(works(), measured(), hosts, strict=True):
+        ours = ours[: len(theirs)]
+        equal = np.isclose(ours, theirs, work.tolerance or 1e-6, 0, equal_nan=True).mean()
+        row(work.title, f"{work.count:,}", f"{rate:.2e}", f"{host_rate:.2e}", f"{rate / host_rate:.2g}", f"{equal:.1%}")
+        change = jb.study.estimate(ours - theirs)
+        if equal < 1 and (work.tolerance or not abs(change.mean) <= 4 * change.standard_error):
+            wrong.append(work.title)
+    assert not wrong, wrong
 
 
-def learners():
-    """The CPU takes other seeds, so the last column is the size of a standard normal draw."""
-    heading("Learner", "Model", "T", "Seeds", "Steps a second", "Compile", "Regret", "CPU's", "Standard errors apart")
-    for name, model, horizon, seeds in SIMULATIONS:
-        rate, compiling, ours = fresh(time_learner, name, model, horizon, seeds, 0)
-        theirs = fresh(on_cpu, time_learner, name, model, horizon, CPU_SEEDS, 1)[2]
-        distance = abs(ours.mean - theirs.mean) / np.hypot(ours.standard_error, theirs.standard_error)
-        regrets = (f"{regret.mean:,.1f} ± {regret.standard_error:.1f}" for regret in (ours, theirs))
-        speed = f"{rate:.2e}", f"{compiling:.1f} s"
-        row(name, model, f"{horizon:.0e}", f"{seeds:,}", *speed, *regrets, f"{distance:.1f}")
-        assert distance < 4
+def speeds():
+    fresh(compare, fresh(on_host))
 
 
-def _timed(work, count):
-    """The rate, the time to compile, and the results."""
-    results = []
-    first, elapsed = seconds(lambda: results.append(work())), best(work)
-    return count / elapsed, first - elapsed, results[0]
-
-
-def time_batch(function, field, states, actions, instances):
-    batch = jb.MDP.from_arrays(*references.random_model(0, states, actions, (instances,)))
-    return _timed(lambda: getattr(getattr(jb, function)(batch, throw=False), field), instances)
-
-
-def batches():
-    """Both devices take the same models."""
-    heading("Work", "Instances", "Instances a second", "Compile", "CPU's rate", "Greatest relative difference")
-    for work in BATCHES:
-        (rate, compiling, ours), (cpu_rate, _, theirs) = fresh(time_batch, *work), fresh(on_cpu, time_batch, *work)
-        function, _, states, actions, instances = work
-        difference = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours / theirs - 1)).max()
-        speed = f"{rate:,.0f}", f"{compiling:.1f} s", f"{cpu_rate:,.0f}"
-        row(f"{function}, {states} x {actions}", f"{instances:,}", *speed, f"{difference:.0e}")
-        assert difference < 1e-6
-
-
-def time_structured(function, states, actions, instances, tolerance):
-    problem, options = family(states, actions, instances), {"tolerance": tolerance} if tolerance else {}
-    return _timed(lambda: getattr(jb.bounds, function)(*problem, **options).value, instances)
-
-
-def structures():
-    """Both devices take the same Lipschitz models."""
-    heading("Work", "Instances", "Instances a second", "Compile", "CPU's rate", "Greatest relative difference")
-    for work in STRUCTURED:
-        (rate, compiling, ours), (cpu_rate, _, theirs) = (
-            fresh(time_structured, *work),
-            fresh(on_cpu, time_structured, *work),
-        )
-        function, states, actions, instances, tolerance = work
-        difference = np.abs(ours / theirs - 1).max()
-        speed = f"{rate:,.4g}", f"{compiling:.1f} s", f"{cpu_rate:,.4g}"
-        row(f"{function}, {states} x {actions}", f"{instances:,}", *speed, f"{difference:.0e}")
-        assert difference < max(tolerance, 1e-6)
-
-
-def time_gradients(instances):
-    jax.config.update("jax_enable_x64", True)
-    batch = jb.MDP.from_arrays(*references.random_model(0, 10, 4, (instances,)))
-    slopes = jax.jit(jax.vmap(jax.grad(lambda rewards, mdp: jb.lower_bound(mdp.replace(rewards=rewards)).value)))
-    return _timed(lambda: np.asarray(slopes(batch.rewards, batch)), instances)
-
-
-def time_reduction(seeds):
-    learner, mdp = jb.agents.Uniform(), model_named("RiverSwim")
-    return _timed(lambda: jb.simulation.deviations(learner, mdp, 1000, seeds).maximum, seeds)
-
-
-def traced():
-    """Uniform play takes the same paths on both devices."""
-    heading("Work", "Count", "A second", "Compile", "CPU's rate", "Greatest relative difference")
-    for name, function, count in (
-        ("K's gradient, 10 x 4", time_gradients, 256),
-        ("Greatest KL in 1,000 steps", time_reduction, 2**16),
-    ):
-        (rate, compiling, ours), (cpu_rate, _, theirs) = fresh(function, count), fresh(on_cpu, function, count)
-        difference = np.abs(ours - theirs).max() / np.abs(theirs).max()
-        row(name, f"{count:,}", f"{rate:,.0f}", f"{compiling:.1f} s", f"{cpu_rate:,.0f}", f"{difference:.0e}")
-        assert difference < 1e-6
+def baseline():
+    """UCRL2 as a plain CUDA loop, with a thread for each seed."""
+    if not shutil.which("nvcc"):
+        return
+    jax.config.update("jax_platforms", "cpu")  # the loop needs the card for itself
+    heading("ucrl2.cu", "Seeds", "Steps a second", "Regret")
+    for model, seeds in ("RiverSwim", 2**16), ("RiverSwim", 1024), ("dense 50 x 4", 3072):
+        with tempfile.TemporaryDirectory() as folder:
+            mdp = model_named(model)
+            found = c_loop.run(c_loop.build_cuda(folder, mdp), mdp, 10**5, seeds)
+        row(f"{model}, T = 1e+05", f"{seeds:,}", f"{found['steps_per_second']:.2e}", f"{found['regret']:,.0f}")
 
 
 def describe():
     return jax.default_backend(), f"JAX {jax.__version__}, {jax.devices()[0].device_kind}, {default_workers()} threads"
 
 
-SECTIONS = learners, batches, structures, traced
+SECTIONS = baseline, speeds

@@ -1,4 +1,4 @@
-"""Building and running ucrl2.c, the yardstick for speed and a cross-check of regret."""
+"""Building and running ucrl2.c and ucrl2.cu, the yardsticks for speed and a cross-check of regret."""
 
 import json
 import subprocess
@@ -15,8 +15,16 @@ def build(folder):
     return binary
 
 
+def build_cuda(folder, mdp):
+    binary, sizes = Path(folder) / "ucrl2", [f"-DS={mdp.states}", f"-DA={mdp.actions}"]
+    subprocess.run(
+        ["nvcc", "-O3", "-arch=native", *sizes, Path(__file__).with_name("ucrl2.cu"), "-o", binary], check=True
+    )
+    return binary
+
+
 def run(binary, mdp, horizon, seeds):
-    """Steps a second on one thread, and the mean regret with its standard error."""
+    """Steps a second on one thread or one card, and the mean regret with its standard error."""
     numbers = [mdp.states, mdp.actions, *mdp.transitions.flat, *mdp.rewards.flat, *jb.solve(mdp).gaps.flat]
     text = " ".join(map(str, numbers))
     return json.loads(subprocess.check_output([binary, str(horizon), str(seeds)], input=text, text=True))
