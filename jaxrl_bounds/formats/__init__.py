@@ -54,11 +54,11 @@ def load(path: str | os.PathLike[str], **options: Any) -> MDP:
 
     Args:
         path: the file.
-        reward_model, reward_range, reward_variance, normalise: as in `MDP.from_arrays`.
-        start: the label of the first state; by default the lowest number, or the first name.
+        reward_model, reward_range, reward_variance, terminal, normalise: as in `MDP.from_arrays`.
+        start: the label of the first state, or a law on the states; by default the lowest number, or the first name.
         outcome: which one of several models to take: a value of the `idoutcome` column, or an index in arrays.
         layout: the arrays' axes: "sas", "ass" or "ssa", with "n" before or after it for a batch.
-        transitions_key, rewards_key: the names of the arrays.
+        transitions_key, rewards_key, start_key: the names of the arrays, the last that of the start law.
     """
     file, chosen = Path(path), Options(**options)
     with _naming(file):

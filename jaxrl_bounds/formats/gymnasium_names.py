@@ -59,7 +59,10 @@ def _named(text: str, options: dict[str, Any]) -> MDP:
         if (key := key.replace("-", "_")) not in defaults:
             raise InputError(f"unknown parameter {key!r} (there are: {', '.join(defaults)})")
         settings[key] = _setting(key, value, defaults[key])
-    terminal = settings.pop("terminal", "restart")
+    given = options.pop("terminal", None)
+    terminal = settings.pop("terminal", given)
+    if given not in (None, terminal):
+        raise InputError(f"terminal is {terminal} in the name and {given} as an option: give it once")
     try:
         env = create(**spec.kwargs | settings)
     except (LookupError, ValueError) as error:

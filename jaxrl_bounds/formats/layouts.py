@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxrl_bounds.formats.options import Options
 from jaxrl_bounds.mdp import MDP, Description
+from jaxrl_bounds.mdp.building import ZERO_ROWS_NOTE
 from jaxrl_bounds.mdp.validation import check_size
 from jaxrl_bounds.numerics.status import InputError
 
@@ -66,6 +67,10 @@ def _same(first: MDP, second: MDP) -> bool:
     return np.array_equal(first.transitions, second.transitions) and np.array_equal(first.rewards, second.rewards)
 
 
+def _has_zero_rows(mdp: MDP) -> bool:
+    return any(note.startswith(ZERO_ROWS_NOTE) for note in mdp.description.notes)
+
+
 def from_layout(
     arrays: dict[str, Any], layout: str | None, description: Description, options: Options, loose: bool = False
 ) -> MDP:
@@ -82,24 +87,29 @@ def from_layout(
         hint = "; a row for each pair needs s_indices and a_indices" if len(shape) == 2 else ""
         raise InputError(f"the transitions have shape {shape}, but need three axes, or four for a batch{hint}")
 
+    wanted = [name for name in LAYOUTS if len(name) == len(shape) and layout in (None, name, name.strip("n"))]
+    wanted = [name for name in wanted if shape[name.index("s")] == shape[name.rindex("s")]]
+    tried_with = options
+    if options.terminal == "restart" and len(wanted) > 1:  # whether a layout allows restarts says nothing for it
+        tried_with = dataclasses.replace(options, terminal=None, reward_range=None)
     models, faults = {}, {}
-    for name in LAYOUTS:
-        wanted = len(name) == len(shape) and layout in (None, name, name.strip("n"))
-        if wanted and shape[name.index("s")] == shape[name.rindex("s")]:
-            try:
-                models[name] = _build(arrays, name, description, options, loose)
-            except InputError as error:
-                faults[name] = str(error)
+    for name in wanted:
+        try:
+            models[name] = _build(arrays, name, description, tried_with, loose)
+        except InputError as error:
+            faults[name] = str(error)
     if not models:
         if len(set(faults.values())) == 1:
             raise InputError(next(iter(faults.values())))
         reasons = "".join(f"\n  as {name}, {fault}" for name, fault in faults.items())
         tried = f"do not fit the layout {layout}" if layout else "fit none of (S,A,S), (A,S,S) and (S,S,A)"
         raise InputError(f"transitions of shape {shape} {tried}{reasons}")
+    # Where a mask or rewards of -inf explain every row of zeros in one layout, that rules out the others.
+    models = {name: mdp for name, mdp in models.items() if not _has_zero_rows(mdp)} or models
     first, *others = models.values()
     if not all(_same(first, other) for other in others):
         raise InputError(f"the layout of transitions of shape {shape} could be {' or '.join(models)}: {_CHOOSE}")
-    return first
+    return first if tried_with is options else _build(arrays, next(iter(models)), description, options, loose)
 
 
 def _indices(name: str, array: np.ndarray, count: int) -> np.ndarray:
@@ -127,8 +137,12 @@ def from_pairs(arrays: dict[str, Any], description: Description, options: Option
     elif rewards.shape != rows.shape:
         raise InputError(f"the rewards have shape {rewards.shape}, but need one entry for each of the {count} pairs")
     state, action = (_indices(name, found.pop(name), count) for name in ("s_indices", "a_indices"))
-    # Every state has an action, so the indices show where they start.
-    from_one = state.min() == 1 and state.max() == states and action.min() >= 1
+    from_one = state.min() >= 1 and state.max() == states and action.min() >= 1
+    if not from_one and state.min() >= 1 and action.min() >= 1 and state.max() < states:
+        raise InputError(
+            "s_indices and a_indices could count from 0 or from 1, as the first state or the last has no row: "
+            "give a terminal state a row that stays put and pays 0"
+        )
     if state.max() - from_one >= states:
         raise InputError(f"s_indices includes {state.max()}, but the transitions lead to {states} states")
     pair, actions = (state - from_one, action - from_one), int(action.max() + 1 - from_one)

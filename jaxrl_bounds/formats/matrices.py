@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxrl_bounds.formats.archive import opened_archive, read_array
 from jaxrl_bounds.formats.cells import decimal_marks, number
-from jaxrl_bounds.formats.options import listing
 from jaxrl_bounds.formats.table import text_lines
+from jaxrl_bounds.mdp.description import listing
 from jaxrl_bounds.numerics.status import InputError
 
 MAX_TEXT_BYTES = 8 * 2**20

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxrl_bounds.formats.layouts import axes_of, from_layout, from_pairs
-from jaxrl_bounds.formats.options import Options, check_entries, listing, users_units
+from jaxrl_bounds.formats.options import Options, check_entries, users_units
 from jaxrl_bounds.mdp import MDP, Description
+from jaxrl_bounds.mdp.description import listing
 from jaxrl_bounds.mdp.validation import MAX_ACTIONS, MAX_ENTRIES, MAX_REWARD_VALUES
 from jaxrl_bounds.numerics.status import InputError
 
@@ -37,10 +38,8 @@ def _key(names: dict[str, str], what: str, given: str | None, usual: tuple[str, 
         return given
     matches = [key for key, name in names.items() if (name == given if given else name.lower() in usual)]
     if len(matches) != 1:
-        raise InputError(
-            f"cannot tell which array holds the {what}: name one of {listing(names) or 'its arrays'} "
-            f"with {what}_key= (--{what}-key)"
-        )
+        cause = f"there is no array {given}" if given and not matches else f"cannot tell which array holds the {what}"
+        raise InputError(f"{cause}: name one of {listing(names) or 'its arrays'} with {what}_key= (--{what}-key)")
     return matches[0]
 
 
@@ -49,10 +48,12 @@ def _used_keys(names: dict[str, str], options: Options) -> dict[str, str]:
     transitions = _key(names, "transitions", options.transitions_key, _TRANSITIONS)
     # Several structs may hold a model each, and their fields must not be mixed.
     struct = transitions.removesuffix(names[transitions])
-    near = {key: name for key, name in names.items() if key in (struct + name, options.rewards_key)}
+    near = {key: name for key, name in names.items() if key in (struct + name, options.rewards_key, options.start_key)}
     keys = {name.lower(): key for key, name in near.items()}
     used = {name: key for name, key in keys.items() if name in _EXTRAS or (name in _OURS and _VERSION in keys)}
     used["transitions"] = transitions
+    if options.start_key is not None:
+        used["start"] = _key(near, "start", options.start_key, ())
     if "reward_probabilities" not in used or options.rewards_key or keys.keys() & {*_REWARDS, *_COSTS}:
         used["rewards"] = _key(near, "rewards", options.rewards_key, _REWARDS + _COSTS)
         if "reward_values" not in used:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxrl_bounds.formats.options import check_entries
 from jaxrl_bounds.mdp.building import AVERAGED_NOTE, default_range
+from jaxrl_bounds.mdp.terminal import stand_ins
 from jaxrl_bounds.mdp.validation import MAX_REWARD_VALUES
 from jaxrl_bounds.numerics.status import InputError
 
@@ -42,6 +43,7 @@ def pair_rewards(
     """
     batch, mask = pairs[:-2], summed(pairs, pair, np.ones_like(chances)) > 0
     kept = (chances > 0) | (finite and unpaid)
+    ends_unpaid = stand_ins(summed(pairs, pair, chances > 0) > 0).any((-2, -1)).reshape(-1)  # such a state pays 0
     pair, chances, pay = tuple(axis[kept] for axis in pair), chances[kept], pay[kept]
     instance, instances = (pair[0], batch[0]) if batch else (np.zeros_like(pair[0]), 1)
     with np.errstate(all="ignore"):  # what overflows is refused with the model
@@ -60,7 +62,7 @@ def pair_rewards(
         means[pair] = pay
         differences = pay - means[pair]
         means += summed(pairs, pair, shares * differences)
-    low, high = np.full(instances, np.inf), np.full(instances, -np.inf)
+    low, high = np.where(ends_unpaid, 0.0, np.inf), np.where(ends_unpaid, 0.0, -np.inf)
     np.minimum.at(low, instance, pay)
     np.maximum.at(high, instance, pay)
     vary = np.bincount(instance[differences != 0], minlength=instances) > 0

@@ -1,14 +1,20 @@
 """Models as QuantEcon and pymdptoolbox hold them in memory, dense or sparse."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from jaxrl_bounds.formats.layouts import from_layout, from_pairs
 from jaxrl_bounds.formats.named_arrays import real
-from jaxrl_bounds.formats.options import Options, check_entries
+from jaxrl_bounds.formats.options import KEYS, Options, check_entries
 from jaxrl_bounds.mdp import MDP, Description
 from jaxrl_bounds.numerics.status import InputError
+
+
+def _is_list(value: object) -> TypeGuard[Sequence[Any]]:
+    is_cells = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    return is_cells or isinstance(value, list | tuple)
 
 
 def _dense(name: str, value: Any) -> np.ndarray:
@@ -16,7 +22,7 @@ def _dense(name: str, value: Any) -> np.ndarray:
     if hasattr(value, "toarray"):
         check_entries(name, value.shape)
         value = value.toarray()
-    elif isinstance(value, list | tuple) or (getattr(value, "dtype", None) == np.dtype(object) and value.ndim == 1):
+    elif _is_list(value):
         if shapes := {part.shape for part in value if hasattr(part, "toarray")}:
             check_entries(name, (len(value), *max(shapes, key=np.prod)))
         value = [part.toarray() if hasattr(part, "toarray") else part for part in value]
@@ -29,7 +35,7 @@ def _dense(name: str, value: Any) -> np.ndarray:
 
 def _options(source: str, options: dict[str, Any]) -> Options:
     chosen = Options(**options)
-    chosen.refuse(source, "outcome", "transitions_key", "rewards_key")
+    chosen.refuse(source, "outcome", *KEYS)
     return chosen
 
 
@@ -62,12 +68,27 @@ def from_quantecon(
     return from_layout(arrays, "sas", Description(), chosen)
 
 
+def _is_by_action(rewards: object, shape: tuple[int, ...], transitions: tuple[int, ...], layout: str | None) -> bool:
+    """Whether the rewards are a vector for each action. As a matrix they would have a row for each state."""
+    if (layout or "ass").lower() != "ass" or len(transitions) != 3 or shape != transitions[:2]:
+        return False
+    if not (_is_list(rewards) and all(hasattr(part, "shape") for part in rewards)):
+        return False
+    if shape[0] == shape[1] > 1 and not isinstance(rewards, tuple):
+        raise InputError(
+            "with as many states as actions, a list of reward vectors could have one for each of either: "
+            "pass one (S, A) array, or a tuple with a vector for each action, as a solver's R is"
+        )
+    return True
+
+
 def from_mdptoolbox(transitions: Any, rewards: Any, **options: Any) -> MDP:
     """The model of pymdptoolbox's P and R.
 
     Args:
         transitions: (A, S, S), or a list of A matrices, which may be sparse.
-        rewards: (S,), (S, A), or one for each transition in either form of `transitions`.
+        rewards: (S,), (S, A), or one for each transition in either form of `transitions`. A tuple of vectors has one
+            for each action, as a solver's `R` does.
         options: those of `load` that are not about files. With layout="ssa", the arrays are MATLAB's.
 
     >>> from_mdptoolbox([np.eye(2), np.eye(2)[::-1], np.eye(2)], [0.0, 1.0]).actions
@@ -75,4 +96,6 @@ def from_mdptoolbox(transitions: Any, rewards: Any, **options: Any) -> MDP:
     """
     chosen = _options("pymdptoolbox's arrays", options)
     arrays = {"transitions": _dense("transitions", transitions), "rewards": _dense("rewards", rewards)}
+    if _is_by_action(rewards, arrays["rewards"].shape, arrays["transitions"].shape, chosen.layout):
+        arrays["rewards"] = arrays["rewards"].T
     return from_layout(arrays, chosen.layout or "ass", Description(), chosen)

@@ -7,10 +7,11 @@ from unicodedata import normalize
 import numpy as np
 
 from jaxrl_bounds.formats.cells import decimal_marks, index_labels, number, plain_numbers
-from jaxrl_bounds.formats.options import Options, check_entries, listing
+from jaxrl_bounds.formats.options import KEYS, Options, check_entries
 from jaxrl_bounds.formats.rows import Index, pair_rewards, summed
 from jaxrl_bounds.formats.table import SETTINGS, Table, read_table
 from jaxrl_bounds.mdp import MDP, Description
+from jaxrl_bounds.mdp.description import listing
 from jaxrl_bounds.mdp.validation import REWARD_MODELS, check_size
 from jaxrl_bounds.numerics.status import InputError
 
@@ -104,7 +105,7 @@ def _lookalikes(labels: tuple[str, ...]) -> list[str]:
 
 def read_transition_list(path: Path, options: Options) -> MDP:
     """Read a CSV or TSV file. Repeated transitions add up, and a pair with no rows is unavailable."""
-    options.refuse("a transition list", "layout", "transitions_key", "rewards_key")
+    options.refuse("a transition list", "layout", *KEYS)
     table, outcomes, instance = _outcomes(read_table(path), options.outcome)
     _check_filled(table, "state", "action", "next_state", "probability")
     states, both = index_labels(table.columns["state"] + table.columns["next_state"])

@@ -1,6 +1,5 @@
 """From a user's arrays to an `MDP`: defaults, the reward range, costs and rounding."""
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -8,13 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_bounds.mdp import validation
-from jaxrl_bounds.mdp.description import Description
+from jaxrl_bounds.mdp.description import Description, listing
 from jaxrl_bounds.mdp.model import MDP, finite_means
+from jaxrl_bounds.mdp.terminal import (
+    Array,
+    Terminal,
+    check_terminal,
+    named,
+    restarted,
+    stand_ins,
+    terminal_states,
+    with_restarts_noted,
+)
 from jaxrl_bounds.numerics.kernels import aligned_zeros
 from jaxrl_bounds.numerics.precision import is_traced
 from jaxrl_bounds.numerics.status import InputError
 
 AVERAGED_NOTE = "Rewards given for each transition were averaged to their state and action."
+ZERO_ROWS_NOTE = "A row of zeros is an unavailable action, whose reward is not used"
 
 
 def _floats(xp: Any, name: str, value: Any, shape: tuple[int, ...] | None = None) -> Any:
@@ -100,6 +110,40 @@ def _rescaled(xp: Any, rows: Any, **options: Any) -> Any:
     return xp.divide(rows, xp.where(sums > 0, sums, 1), **options)
 
 
+def _paying_nothing(xp: Any, values: Array, probabilities: Array, pairs: Array) -> tuple[Array, Array]:
+    """Finite laws in which these pairs pay 0. Outside a trace, that becomes one of the values if it is not."""
+    if xp is np and (missing := pairs.any((-2, -1)) & (values != 0).all(-1)).any():
+        values = np.concatenate([values, np.where(missing, 0.0, values[..., 0])[..., None]], -1)
+        probabilities = np.concatenate([probabilities, np.zeros((*pairs.shape, 1))], -1)
+    nothing = (values == 0) & (xp.cumsum(values == 0, -1) == 1)
+    return values, xp.where(pairs[..., None], nothing[..., None, None, :], probabilities)
+
+
+def _noted(mdp: MDP, zero_rows: Array, idle: Array) -> MDP:
+    """The model, with notes on the actions and the states that were not given in full."""
+    description, states, actions = mdp.description, mdp.state_labels, mdp.action_labels
+    if zero_rows.any():
+        pairs = np.argwhere(zero_rows.reshape(-1, mdp.states, mdp.actions).any(0))[:5]
+        shown = listing((f"action {actions[action]} in state {states[state]}" for state, action in pairs), 4)
+        description = description.noting(f"{ZERO_ROWS_NOTE}: {shown}.")
+    if idle.any():
+        description = description.noting(f"A state with no action is terminal: {named(idle.any(-1), states)}.")
+    return mdp.replace(description=description)
+
+
+def _restarting(xp: Any, mdp: MDP) -> MDP:
+    """The model with restarts. No terminal state is entered, so the range need not include the 0 that it pays."""
+    terminal = terminal_states(mdp.transitions, mdp.rewards, mdp.mask)
+    if mdp.reward_model == "bernoulli":
+        nearest = xp.nan_to_num(xp.clip(0.0, mdp.reward_range[..., 0], mdp.reward_range[..., 1]))
+        mdp = mdp.replace(rewards=xp.where(terminal[..., None] & mdp.mask, nearest[..., None, None], mdp.rewards))
+    if xp is np:
+        mdp.validate()  # before sums can hide a fault
+        mdp = mdp.replace(description=with_restarts_noted(mdp.description, terminal, mdp.state_labels))
+    transitions, start = restarted(mdp.transitions, mdp.start, terminal, mdp.state_labels)
+    return mdp.replace(transitions=transitions, start=start)
+
+
 def build(
     transitions: Any,
     rewards: Any,
@@ -107,6 +151,7 @@ def build(
     *,
     mask: Any,
     start: Any,
+    terminal: Terminal | None,
     reward_range: Any,
     reward_variance: Any,
     reward_values: Any,
@@ -118,6 +163,7 @@ def build(
     given = (transitions, rewards, mask, start, reward_range, reward_variance, reward_values, reward_probabilities)
     xp: Any = jnp if is_traced(given) else np
     finite = reward_model == "finite"
+    check_terminal(terminal)
     if reward_variance is not None and reward_model != "gaussian":
         raise InputError('a reward variance needs reward_model="gaussian" (--reward-model gaussian)')
     if finite != (rewards is None) or (not finite and reward_values is not None):
@@ -138,6 +184,15 @@ def build(
 
     with np.errstate(invalid="ignore", over="ignore"):
         mask = _mask(xp, mask, pairs)
+        if not finite:
+            means, least, most = _pair_rewards(xp, _floats(xp, "rewards", rewards), transitions)
+            mask &= sign * means != -np.inf
+        zero_rows = mask & ~(transitions != 0).any(-1)
+        mask &= ~zero_rows
+        idle = stand_ins(mask)
+        if xp is np and (empty := ~mask.any((-2, -1))).any():
+            place = f"instance {empty.argmax()}: " if batch else ""
+            raise InputError(f"{place}no state has an action: every row is zeros, or is marked as unavailable")
         if finite:
             reward_values, reward_probabilities = _finite_law(
                 xp, reward_values, reward_probabilities, reward_range, pairs
@@ -145,24 +200,25 @@ def build(
             reward_probabilities = xp.where(
                 mask[..., None], reward_probabilities, xp.arange(reward_values.shape[-1]) == 0
             )
+            reward_values, reward_probabilities = _paying_nothing(xp, reward_values, reward_probabilities, idle)
             means = finite_means(reward_values, _rescaled(xp, reward_probabilities))
             default = xp.stack([reward_values.min(-1), reward_values.max(-1)], -1)
         else:
-            means, least, most = _pair_rewards(xp, _floats(xp, "rewards", rewards), transitions)
-            mask &= sign * means != -np.inf
-            low, high = (xp.where(mask, least, np.inf).min((-2, -1)), xp.where(mask, most, -np.inf).max((-2, -1)))
+            low = xp.where(mask, least, xp.where(idle, 0.0, np.inf)).min((-2, -1))
+            high = xp.where(mask, most, xp.where(idle, 0.0, -np.inf)).max((-2, -1))
             vary = (mask & (least < most)).any((-2, -1))
             default = default_range(xp, low, high, vary)
             if xp is np and vary.any():
-                description = dataclasses.replace(description, notes=(*description.notes, AVERAGED_NOTE))
+                description = description.noting(AVERAGED_NOTE)
         reward_range = default if reward_range is None else reward_range
 
         # An unavailable action gets a row of zeros, which is refused if the action is ever made available.
-        transitions = xp.where(mask[..., None], transitions, 0.0)
+        loops = idle[..., None] & np.eye(pairs[-2], dtype=bool)[:, None]
+        transitions = xp.where(mask[..., None], transitions, loops)
         mdp = MDP(
             transitions=_rescaled(xp, transitions) if normalise else transitions,
             rewards=sign * (means if finite else xp.where(mask, means, 0)) + 0.0,
-            mask=mask,
+            mask=mask | idle,
             start=_start_law(xp, start, pairs[:-1]),
             reward_range=(0.0 - reward_range[..., ::-1]) if description.costs else reward_range + 0.0,
             reward_variance=_floats(xp, "reward_variance", 1 if reward_variance is None else reward_variance, batch)
@@ -172,8 +228,12 @@ def build(
             reward_model=reward_model,
             description=description,
         )
-    if xp is not np:
-        return mdp  # checked and rescaled when it is used
+    if xp is not np:  # it is checked and rescaled when it is used
+        return _restarting(xp, mdp) if terminal == "restart" else mdp
+    validation.check_labels(mdp)
+    mdp = _noted(mdp, zero_rows, idle)
+    if terminal == "restart":
+        mdp = _restarting(xp, mdp)
     mdp.validate()
     names = ("transitions", "start", "reward_probabilities") if finite else ("transitions", "start")
     laws = {name: getattr(mdp, name) for name in names}

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxrl_bounds.mdp import validation
 from jaxrl_bounds.mdp.description import Description
+from jaxrl_bounds.mdp.terminal import Terminal
 from jaxrl_bounds.numerics.precision import is_traced
 from jaxrl_bounds.numerics.status import InputError
 
@@ -101,6 +102,7 @@ class MDP:
         *,
         mask: Any = None,
         start: Any = 0,
+        terminal: Terminal | None = None,
         reward_range: Any = None,
         reward_variance: Any = None,
         reward_values: Any = None,
@@ -111,12 +113,16 @@ class MDP:
         """Build and check a model.
 
         Args:
-            transitions: (S, A, S), or (instances, S, A, S).
+            transitions: (S, A, S), or (instances, S, A, S). A row of zeros marks an unavailable action.
             rewards: means as (S, A), or one for each transition as (S, A, S), after the instance axis if
                 there is one; for one model, also (S,). A mean of -inf marks an unavailable action.
             reward_model: "bernoulli" (on the ends of the range), "gaussian", "known" or "finite".
             mask: (S, A), true where an action is available.
             start: the index of the first state, or its law.
+            terminal: what follows a move to a terminal state, which is one with no action, or one where every action
+                stays put and pays 0. With "absorb", the default, the process stays there for ever, which suits the
+                values of one episode. With "restart", that move leads to the start law instead, once its reward
+                is paid, which suits gain, K and regret.
             reward_range: (low, high). By default [0, 1] if the rewards fit; else the extremes of rewards
                 that differ between a pair's transitions; else unknown. It is never taken from means.
             reward_variance: of Gaussian rewards; 1 by default.
@@ -136,6 +142,7 @@ class MDP:
             reward_model,
             mask=mask,
             start=start,
+            terminal=terminal,
             reward_range=reward_range,
             reward_variance=reward_variance,
             reward_values=reward_values,

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_bounds.mdp.terminal import terminal_states
 from jaxrl_bounds.numerics.status import InputError
 
 if TYPE_CHECKING:
@@ -83,7 +84,10 @@ def _law_rules(xp: Any, name: str, rows: Any, needed: Any, advice: str = "") -> 
     yield Rule(needed & ~xp.isfinite(sums), lambda i: f"{name} are not all finite")
     # Enough for float32, and for six decimals.
     tolerance = 1e-6 + 5e-7 * rows.shape[-1]
-    yield Rule(needed & (abs(sums - 1) > tolerance), lambda i: f"{name} sum to {sums[i]:.7g}, not 1{advice}")
+    yield Rule(
+        needed & (abs(sums - 1) > tolerance),
+        lambda i: f"{name} sum to {sums[i]:.7g}, not 1{advice if sums[i] else ''}",  # zeros cannot be rescaled
+    )
 
 
 def _rules(xp: Any, mdp: "MDP") -> Iterator[Rule]:
@@ -95,8 +99,13 @@ def _rules(xp: Any, mdp: "MDP") -> Iterator[Rule]:
         first, last = sorted(sign * mdp.reward_range[i[: low.ndim]] + 0.0)
         return f"[{first:g}, {last:g}]"
 
-    yield Rule(~mask.any(-1), lambda i: "no action is available (give a terminal state a self-loop or a restart)")
-    advice = ": correct them, or rescale with normalise=True (--normalise)"
+    def outside(i: tuple[int, ...]) -> str:
+        if terminal_states(mdp.transitions, rewards, mask)[i[:-1]]:
+            return f"this state is terminal and pays 0, which the range {shown_range(i)} must include"
+        return f"the mean {word} {sign * rewards[i] + 0.0:g} lies outside the range {shown_range(i)}"
+
+    yield Rule(~mask.any(-1), lambda i: "no action is available: MDP.from_arrays makes such a state terminal")
+    advice = ": correct them, or rescale with normalise=True (--normalise; in a study file, normalise = true)"
     yield from _law_rules(xp, "the transition probabilities", mdp.transitions, mask, advice)
     yield from _law_rules(xp, "the start probabilities", mdp.start, True)
     if mdp.reward_values is not None:
@@ -116,10 +125,7 @@ def _rules(xp: Any, mdp: "MDP") -> Iterator[Rule]:
     if mdp.reward_model in ("bernoulli", "finite"):
         rounding = 1e-12 * (abs(low) + abs(high))
         floor, ceiling = (low - rounding)[..., None, None], (high + rounding)[..., None, None]
-        yield Rule(
-            mask & ((rewards < floor) | (rewards > ceiling)),
-            lambda i: f"the mean {word} {sign * rewards[i]:g} lies outside the range {shown_range(i)}",
-        )
+        yield Rule(mask & ((rewards < floor) | (rewards > ceiling)), outside)
     if mdp.reward_values is not None:
         yield Rule(
             (mdp.reward_values.min(-1) != low) | (mdp.reward_values.max(-1) != high),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.terminal import Terminal
 from jaxrl_bounds.mdp.validation import check_size
 from jaxrl_bounds.numerics.status import InputError
 
@@ -44,14 +45,19 @@ def minimax(states: int = 10, actions: int = 10, diameter: float = 20.0, horizon
 
 
 def discounted_minimax(
-    states: int = 1, actions: int = 2, discount: float = 0.9, epsilon: float = 0.1, good: int = -1
+    states: int = 1,
+    actions: int = 2,
+    discount: float = 0.9,
+    epsilon: float = 0.1,
+    good: int = -1,
+    terminal: Terminal = "absorb",
 ) -> MDP:
     """The hard instance for estimating discounted values, tuned to a discount and an epsilon (Azar et al. 2013).
 
     Each action of the first `states` states leads to a state of its own. That pays 1, and stays put with chance
     p = (4 discount - 1) / (3 discount), or else falls into its own absorbing state, which pays 0. For choice number
     `good`, p is greater by 2 (1 - discount p)^2 epsilon / discount^2, which adds over 2 epsilon to its value.
-    There are 3 states actions available pairs.
+    There are 3 states actions available pairs. With terminal="restart", a fall leads to the first state instead.
     """
     if not 0.4 <= discount < 1 or states < 1 or actions < 1:
         raise InputError("this family needs a state, an action, and a discount of at least 0.4 and below 1")
@@ -68,4 +74,4 @@ def discounted_minimax(
     transitions[paying, 0, paying], transitions[paying, 0, paying + choices] = stay, 1 - stay
     transitions[paying + choices, 0, paying + choices] = 1
     mask = transitions.sum(-1) > 0
-    return MDP.from_arrays(transitions, np.isin(np.arange(size), paying)[:, None] * mask, mask=mask)
+    return MDP.from_arrays(transitions, np.isin(np.arange(size), paying)[:, None] * mask, mask=mask, terminal=terminal)

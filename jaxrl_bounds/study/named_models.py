@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl_bounds.formats import Options, gymnasium_model, load
+from jaxrl_bounds.formats.options import KEYS
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.models import FAMILIES
 from jaxrl_bounds.numerics.status import InputError
@@ -25,9 +26,9 @@ def family_model(text: str, options: dict[str, Any], **given: Any) -> MDP:
     """A named family's model, with the options of `load`."""
     mdp: MDP = build_named("model", text, FAMILIES, **given)
     chosen = Options(**options)
-    if chosen == Options():
+    if all(value is None or value is False for value in options.values()):
         return mdp
-    chosen.refuse("a named model", "outcome", "layout", "transitions_key", "rewards_key")
+    chosen.refuse("a named model", "outcome", "layout", *KEYS)
     if chosen.reward_model == "finite":
         raise InputError(f"{text}: finite rewards need a file that gives their values")
     found = {"mask": mdp.mask, "start": mdp.start, "reward_range": mdp.reward_range}

@@ -137,7 +137,7 @@ def test_settings_stand_in_any_one_row_and_must_agree(load):
         (CLEAN.replace("0.25", "0,25"), "line 3 has 6 cells.*decimal commas"),
         (CLEAN.replace(",-2", ""), "line 4 has 4 cells"),
         (CLEAN.replace("0.25", "0.24"), "state low, action wait: .* sum to 0.99"),
-        (CLEAN.replace("push,high", "push,hihg"), "state hihg: no action is available"),
+        (HEADER + "0,0,0,0,1\n", "no state has an action"),
         (HEADER.replace(",", ";") + "0;0;0;1;1.250\n", "line 2, reward: '1.250' is ambiguous"),
         (HEADER + "".join(f"{i},0,{i},1,0\n" for i in range(2500)), "limit of 2,000 states"),
     ],

@@ -52,7 +52,7 @@ def test_wrong_rows_are_refused_unless_rescaling_is_asked_for(row, total):
         ({"reward_range": (1, 0)}, "the lower one first"),
         ({"reward_range": (0, np.inf)}, "two finite numbers"),
         ({"reward_range": 5}, r"must be \(low, high\)"),
-        ({"mask": changed(np.ones((3, 2)), 1, 0)}, "state 1: no action is available"),
+        ({"mask": np.zeros((3, 2))}, "no state has an action"),
         ({"mask": np.full((3, 2), 0.5)}, "only true and false"),
         ({"description": jb.Description(("a", "a", "b"))}, "3 different labels"),
         ({"description": jb.Description(actions=("a\0", "b"))}, "null or invalid character"),

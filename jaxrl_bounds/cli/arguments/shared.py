@@ -49,22 +49,27 @@ class ModelOptions:
         reward_range: The least and the greatest possible reward (or cost); 0 1 if the rewards fit.
         reward_variance: The variance of Gaussian rewards; 1 by default.
         start: The label of the first state.
+        terminal: What follows the end of an episode: absorb stays there and pays 0, restart goes on from the start.
+            By default absorb, but restart for Gymnasium.
         normalise: Rescale rows of probabilities that do not sum to 1.
         outcome: Which of a file's models to take: a value of the idoutcome column, or an index in arrays.
         layout: The axes of the transitions: sas, ass or ssa, with n before or after it for a batch.
         transitions_key: The name of an archive's transitions.
         rewards_key: The name of an archive's rewards.
+        start_key: The name of an archive's start law.
     """
 
     reward_model: Literal["bernoulli", "gaussian", "finite", "known"] | None = None
     reward_range: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None
     reward_variance: float | None = None
     start: str | None = None
+    terminal: Literal["absorb", "restart"] | None = None
     normalise: Annotated[bool, Parameter(alias="--normalize")] = False
     outcome: str | None = None
     layout: str | None = None
     transitions_key: str | None = None
     rewards_key: str | None = None
+    start_key: str | None = None
 
 
 DEFAULTS = ModelOptions()
