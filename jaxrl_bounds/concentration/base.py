@@ -33,7 +33,10 @@ def users_value(function: Callable[..., Any], *arguments: Any) -> jax.Array:
     try:
         return jnp.asarray(function(*arguments))
     except jax.errors.JAXTypeError as error:
-        raise InputError("your function is compiled with the run: write it with jax.numpy, and no if or and") from error
+        raise InputError(
+            "your function is compiled with the run: write it with jax.numpy in place of NumPy or math, "
+            "jnp.where in place of `if`, and & or | in place of `and` or `or`"
+        ) from error
 
 
 class Gauge(Node):

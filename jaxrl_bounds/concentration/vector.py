@@ -72,7 +72,10 @@ class SelfNormalised(Threshold):
                 f"features must be ({mdp.states}, {mdp.actions}, d) for d up to {MAX_FEATURES}, not {shape}"
             )
         if np.square(self.features, dtype=float).sum(-1).max() > _WIDEST_SCALE * self.ridge:
-            raise InputError(f"a squared feature is over {_WIDEST_SCALE:g} times the ridge: rescale one of them")
+            raise InputError(
+                f"the squared norm of a pair's features is over {_WIDEST_SCALE:g} times the ridge: "
+                "rescale the features, or raise the ridge"
+            )
 
     def _own_axis(self, mdp: MDP, visits: jax.Array, sums: jax.Array) -> tuple[jax.Array, jax.Array]:
         return sums**2 / (2 * noise_proxy(mdp) * (self.ridge + visits)), elementary.log1p(visits / self.ridge) / 2

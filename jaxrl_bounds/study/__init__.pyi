@@ -26,6 +26,8 @@ from .plots.checks import change_of_measure_figure as change_of_measure_figure
 from .plots.checks import coverage_figure as coverage_figure
 from .plots.checks import plot_change_of_measure as plot_change_of_measure
 from .plots.checks import plot_tail as plot_tail
+from .plots.instances import plot_ratios as plot_ratios
+from .plots.instances import plot_slopes as plot_slopes
 from .plots.linear import plot_control as plot_control
 from .plots.linear import plot_identification as plot_identification
 from .plots.regret import comparison_figure as comparison_figure

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_bounds.numerics import InputError
+from jaxrl_bounds.study.floors import Floors, averaged, one_model, unit_of
 from jaxrl_bounds.study.statistics import estimate
 
 if TYPE_CHECKING:
@@ -33,25 +34,41 @@ def log_slope(times: Any, values: Any, decades: float = DECADES) -> np.ndarray:
 
 
 def regret_slopes(results: "xarray.Dataset", decades: float = DECADES) -> "pandas.DataFrame":
-    """Each learner's mean regret over log T at the horizon, and its slope. The error is that of the seeds' slopes."""
+    """A row for each learner: its mean regret `over_log` T at the horizon, and its `slope` in log T.
+
+    The `standard_error` and the `median_slope` are over the seeds of one model, or over the instances. On one model,
+    `slope_over_floor` divides by the floor's constant, and `slope_over_K` does so only if that is K itself. Over
+    instances both are NaN, and `median_slope_over_floor` divides each instance's slope by its own constant.
+    """
     import pandas  # slow to import
 
-    times, regret, constant = results["time"].values, results["regret"].values, float(results["K"])
-    slopes = estimate(log_slope(times, regret, decades).T)
+    results = averaged(results)
+    times, regret, floors = results["time"].values, results["regret"].values, Floors.of(results)
+    slopes, several = log_slope(times, regret, decades), unit_of(results) == "instance"
+    mean, error, _, _ = estimate(slopes.T)
+    over_floor = mean / (np.nan if several else float(floors.values) or np.nan)
     columns = {
         "agent": results["agent"].values,
         "over_log": regret[..., -1].mean(-1) / (np.log(times[-1]) or np.nan),
-        "slope": slopes.mean,
-        "standard_error": slopes.standard_error,
-        "slope_over_K": slopes.mean / (constant or np.nan),
+        "slope": mean,
+        "median_slope": np.median(slopes, -1),
+        "standard_error": error,
+        "slope_over_K": over_floor if floors.tight else np.nan,
+        "slope_over_floor": over_floor,
     }
+    if several:
+        columns["median_slope_over_floor"] = [floors.compared(own)["median"] for own in slopes]
     return pandas.DataFrame(columns)
 
 
 def visit_slopes(results: "xarray.Dataset", decades: float = DECADES) -> "pandas.DataFrame":
-    """The same for each suboptimal pair's mean visits. The slope is NaN if the results have no `mean_visits`."""
+    """A row for each learner and suboptimal pair of one model: the bound's `rate`, and the mean visits as above.
+
+    The `slope` is NaN if the results have no `mean_visits`.
+    """
     import pandas  # slow to import
 
+    results = one_model(results)
     times, gaps = results["time"].values, results["gaps"].values
     complete = np.isfinite(results["regret"].values[..., -1]).all(1)[:, None, None]
     visits = np.where(complete, results["visits"].values.mean(1), np.nan)

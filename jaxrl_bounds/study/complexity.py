@@ -64,6 +64,7 @@ def summarise_needs(needs: Needs, delta: float, sound: bool = True) -> dict[str,
         "at_least": at_least * void,
         "interval": [max(low, 0) * void, high * void],
         "censored": int(needs.censored.sum()) * sound,
+        "median": median * void if (median := float(np.median(most))) < math.inf else math.nan,
         "mean": float(mean.mean),
         "standard_error": float(mean.standard_error),
     }

@@ -116,7 +116,7 @@ class ChangeOfMeasure:
         result |= failures(status)
         means = {"log_ratio": log_ratio, "information": information, "difference": log_ratio - information}
         for name, samples in means.items():
-            mean, error, low, high = map(float, estimate(samples, confidence))
+            mean, error, low, high = map(float, estimate(samples, confidence, nonnegative=name == "information"))
             result[name] = {"mean": mean, "standard_error": error, "interval": [low, high]}
         result |= _event_figures(
             float(np.sum(runs["event"])), float(np.sum(runs["other_event"])), status.size, confidence

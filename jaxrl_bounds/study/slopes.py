@@ -53,12 +53,13 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
     """K's derivative in each number, the steepest first, and its elasticity: the derivative of log K in log value.
 
     A probability takes its rise evenly from all those of its row that are positive, itself included. Numbers that
-    cannot move both ways, inside their range and the structure, have no derivative and are left out.
+    cannot move both ways, inside their range and the structure, have no derivative and are left out. If the bound is
+    not tight, these are derivatives of the floor `attrs["K_lower"]`, and `attrs["K"]` is NaN.
     """
     import pandas  # slow to import
 
     if mdp.batch_shape:
-        raise InputError("sensitivity takes one model: use vmap and grad for a batch")
+        raise InputError("sensitivity takes one model: choose one with mdp.instance(index)")
     structure = structure and operations.as_arrays(structure)
     rewards = "rewards" if mdp.reward_values is None else "reward_probabilities"
     with plain_call():
@@ -94,7 +95,7 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
     table.loc[table["part"] == "cost", ["value", "derivative"]] *= -1
     table = table[shown & np.isfinite(table["value"])]
     table = table.assign(elasticity=table["value"] * table["derivative"] / bound.value)
-    table.attrs["K"] = float(bound.value)
+    table.attrs = {"K": float(bound.value) if bound.tight else np.nan, "K_lower": float(bound.lower)}
     return table.sort_values("derivative", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
@@ -105,7 +106,8 @@ def plot_sensitivity(table: "pandas.DataFrame", axes: "Axes", rows: int = 15) ->
         axes.barh(own.index, own["derivative"], label=part)
     axes.set_yticks(top.index, [printable(name[:60]) for name in top["number"]], parse_math=False, fontsize="small")
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set(xlabel="derivative of K", title=f"What moves K = {table.attrs['K']:.4g}", ylim=(len(top), -1))
+    name, key = ("the floor under K", "K_lower") if np.isnan(table.attrs["K"]) else ("K", "K")
+    axes.set(xlabel=f"derivative of {name}", title=f"What moves {name} ({table.attrs[key]:.4g})", ylim=(len(top), -1))
     if len(top):
         axes.legend(fontsize="small")
     return axes

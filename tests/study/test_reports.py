@@ -37,11 +37,13 @@ def test_the_page_stands_alone_and_labels_stay_text(folder):
     assert r"=1+1 \textbackslash{}input\{x\}\$a\_b\$ 5\% &" in table and not re.search(r"[<>]|\\input", table)
 
 
-def test_paired_differences_are_students(folder):
+def test_paired_differences_have_the_error_of_the_pairs(folder):
     results = study.load_results(folder).isel(agent=[0, 1])
-    ((worse, better, mean, _, low, high, _),) = study.paired_differences(results).rows
+    ((worse, better, mean, error, low, high, _),) = study.paired_differences(results).rows
     test = stats.ttest_rel(*(results["regret"].sel(agent=name)[:, -1] for name in (worse, better)))
-    assert mean > 0 and (low, high) == pytest.approx(tuple(test.confidence_interval()))
+    assert mean > 0 and mean / error == pytest.approx(test.statistic)
+    least, most = test.confidence_interval()
+    assert min(least - low, high - most) == pytest.approx(0, abs=1e-9)  # Student's, but longer on one side
 
 
 def test_the_export_is_tidy_and_exact(folder):

@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.study.asymptotics import DECADES, regret_slopes
-from jaxrl_bounds.study.plots.drawing import draw_means, figure_of, plain_legend
+from jaxrl_bounds.study.floors import Floors, averaged, one_model, unit_of
+from jaxrl_bounds.study.plots.drawing import by_learner, draw_means, figure_of, fit_log_scale, plain_legend
+from jaxrl_bounds.study.plots.instances import plot_slopes
 
 if TYPE_CHECKING:
     import xarray
@@ -18,25 +21,31 @@ _FIRST_TIME = 100
 
 
 def plot_regret_over_log(results: "xarray.Dataset", axes: "Axes", decades: float = DECADES) -> "Axes":
-    """Each learner's mean regret over log T, against K. The legend gives the slopes of the shaded decades."""
-    slopes = regret_slopes(results, decades)["slope"]
+    """Each learner's regret over log T, against K for one model. The legend gives the slopes of the shaded decades."""
+    results, unit, floors = averaged(results), unit_of(results), Floors.of(results)
     late = results.isel(time=results["time"].values >= min(_FIRST_TIME, results["time"].values[-1]))
     times = late["time"].values
-    curves = draw_means(late, late["regret"].values / np.log(np.maximum(times, 2)), axes)
-    entries = [(line, f"{label}, slope {slope:,.4g}") for (line, label), slope in zip(curves, slopes, strict=True)]
-    if (constant := float(results["K"])) > 0:
-        relation = "=" if results["K_tight"] else "≥"
-        entries.append((axes.axhline(constant, color="k", linestyle="--"), f"K {relation} {constant:.4g}"))
+    entries = draw_means(times, by_learner(late), axes, unit, over=np.log(np.maximum(times, 2)))
+    for index, slope in enumerate(regret_slopes(results, decades)["slope"]):
+        entries[index] = entries[index][0], entries[index][1] + f", mean slope {slope:,.4g}" * bool(np.isfinite(slope))
+    if unit == "seed" and (constant := floors.values.item()) > 0:
+        label = f"K = {constant:.4g}" if floors.tight else f"a floor under K: K ≥ {constant:.4g}"
+        entries.append((axes.axhline(constant, color="k", linestyle="--"), label))
     axes.axvspan(max(times[-1] / 10.0**decades, times[0]), times[-1], color="0.93", zorder=0)
     axes.set(xscale="log", xlabel="steps T", ylabel="regret / log T")
-    if (late["regret"] > 0).any():
-        axes.set_yscale("log")
+    fit_log_scale(axes)
     plain_legend(axes, entries)
     return axes
 
 
 def plot_visits_over_log(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     """The mean visits of the pairs that add most to K, each over its rate times log T. It needs `mean_visits`."""
+    results = one_model(results)
+    if "mean_visits" not in results:
+        raise InputError(
+            "these results have no mean_visits, which are kept for one model past T = 1e6, while checkpoints times "
+            "pairs is at most 2^20: plot_visits shows the visits at the horizon"
+        )
     late = results.isel(time=results["time"].values >= min(_FIRST_TIME, results["time"].values[-1]))
     times, rates, gaps = late["time"].values, results["rates"].values.ravel(), results["gaps"].values.ravel()
     shares = np.where(np.isfinite(gaps), gaps, 0) * rates
@@ -48,12 +57,16 @@ def plot_visits_over_log(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     entries.append((axes.axhline(1, color="k", linestyle="--"), "visits = rate log T"))
     axes.set(xscale="log", yscale="log", xlabel="steps T", ylabel="mean visits / (rate log T)")
     axes.set_ylim(bottom=max(axes.get_ylim()[0], min(0.01, axes.get_ylim()[1] / 100)))  # not down to unvisited pairs
-    axes.set_title(f"A line for each of the {pairs.size} pairs that add most to K")
+    bound = "K" if Floors.of(results).tight else "a bound that is not tight"
+    axes.set_title(f"The {pairs.size} pairs that add most to {bound}")
     plain_legend(axes, entries)
     return axes
 
 
 def asymptotics_figure(results: "xarray.Dataset") -> "Figure":
-    """Regret over log T, and beside it the visits if they were kept and the bound asks for any."""
-    visits = "mean_visits" in results and results["K"] > 0
-    return figure_of(results, [plot_regret_over_log, plot_visits_over_log] if visits else [plot_regret_over_log])
+    """Regret over log T and, if there is a floor above 0, the visits of one model or the slopes of the instances."""
+    results, plots = averaged(results), [plot_regret_over_log]
+    if not (results["K"] > 0).any():
+        return figure_of(results, plots)
+    beside = [plot_slopes] if unit_of(results) == "instance" else [plot_visits_over_log] * ("mean_visits" in results)
+    return figure_of(results, [*plots, *beside])

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxrl_bounds.study.plots.drawing import plain_legend
-from jaxrl_bounds.study.statistics import estimate
+from jaxrl_bounds.study.plots.drawing import draw_means, fit_log_scale, plain_legend
 from jaxrl_bounds.study.wording import counted
 
 if TYPE_CHECKING:
@@ -35,18 +34,10 @@ def plot_identification(times: np.ndarray, errors: np.ndarray, summary: Mapping[
 
 
 def plot_control(times: np.ndarray, regrets: Mapping[str, np.ndarray], axes: "Axes") -> "Axes":
-    """Each learner's mean regret with its 95% band, up to the first time at which a run of it diverges."""
-    entries: list[tuple[Artist, str]] = []
+    """Each learner's mean regret, its 95% band and the median, up to the first time at which a run of it diverges."""
     shown = times >= min(10, times[-1] / 100)
-    for index, (name, regret) in enumerate(regrets.items()):
-        mean, _, low, high = estimate(regret[:, shown])
-        axes.fill_between(times[shown], low, high, color=f"C{index}", alpha=0.25, linewidth=0)
-        label = f"{name} (diverged)" if np.isnan(mean[-1]) else name
-        entries.append((axes.plot(times[shown], mean, color=f"C{index}")[0], label))
+    entries = draw_means(times[shown], {name: own[:, shown] for name, own in regrets.items()}, axes, failure="diverged")
     axes.set(xscale="log", xlabel="steps T", ylabel="regret (sum of gaps)")
-    axes.set(title=f"Mean of {counted(max(map(len, regrets.values())), 'seed')}, with 95% bands")
-    drawn = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
-    if (positive := drawn[drawn > 0]).size:
-        axes.set(yscale="log", ylim=(positive.min() / 1.5, positive.max() * 2))
+    fit_log_scale(axes)
     plain_legend(axes, entries)
     return axes

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_bounds.bounds import Guarantee, Guarantees
-from jaxrl_bounds.study.plots.drawing import draw_means, figure_of, plain_legend
+from jaxrl_bounds.study.floors import Floors, averaged, one_model, unit_of
+from jaxrl_bounds.study.plots.drawing import (
+    MOST_VECTOR_MARKS,
+    by_learner,
+    draw_means,
+    figure_of,
+    fit_log_scale,
+    plain_legend,
+)
+from jaxrl_bounds.study.plots.instances import plot_ratios
 from jaxrl_bounds.study.stored import stored_model
 from jaxrl_bounds.study.wording import printable
 
@@ -53,38 +62,38 @@ def plot_guarantees(guarantees: Mapping[str, Guarantee], axes: "Axes") -> "Axes"
 
 
 def plot_regret(results: "xarray.Dataset", axes: "Axes", guarantees: bool = False) -> "Axes":
-    """Each learner's mean regret with its 95% band, and the line K log T where K is known and not 0.
+    """Each learner's mean regret, its 95% band and the median. For one model, the floor too, if known and not 0.
 
-    `guarantees` adds the published bounds for the model, as in `plot_guarantees`.
+    `guarantees` adds the published bounds for one model, as in `plot_guarantees`.
     """
-    times = results["time"].values
-    results = results.isel(time=times >= min(10, times[-1] / 100))  # the first few steps only stretch the axes
-    times = results["time"].values
-    entries = draw_means(results, results["regret"].values, axes)
-    if (constant := float(results["K"])) > 0:
+    times, unit = results["time"].values, unit_of(results)
+    results = averaged(results).isel(time=times >= min(10, times[-1] / 100))  # the first steps only stretch the axes
+    times, floors = results["time"].values, Floors.of(results)
+    entries = draw_means(times, by_learner(results), axes, unit)
+    if unit == "seed" and (constant := float(floors.values)) > 0:
         floor = axes.plot(times, constant * np.log(np.maximum(times, 1)), "k--")[0]
-        relation = "=" if results["K_tight"] else "≥"
-        entries.append((floor, f"K log T, K {relation} {constant:.4g} (a floor as T grows)"))
-    if guarantees:
+        exact = f"K log T, K = {constant:.4g} (a floor as T grows)"
+        entries.append((floor, exact if floors.tight else f"a floor under K log T, as K ≥ {constant:.4g}"))
+    if unit == "seed" and guarantees:
         entries += _draw_guarantees(Guarantees(stored_model(results)).all(np.maximum(times, 1)), axes)
-    drawn = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
-    positive = drawn[(drawn > 0) & (drawn < np.inf)]
-    axes.set(xscale="log", xlabel="steps T", ylabel="regret (visits times gaps)")
-    if positive.size:
-        axes.set(yscale="log", ylim=(positive.min() / 1.5, positive.max() * 2))
+    axes.set(xscale="log", xlabel="steps T", ylabel="regret")
+    fit_log_scale(axes)
     plain_legend(axes, entries)
     return axes
 
 
 def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     """Each suboptimal pair's mean visits at the horizon, against the rate times log T that the bound asks."""
+    results = one_model(results)
     gaps, horizon = results["gaps"].values, int(results["time"][-1])
     states, actions = np.nonzero((gaps > 0) & np.isfinite(gaps))
     needed = results["rates"].values[states, actions] * np.log(horizon)
     complete = np.isfinite(results["regret"].values[..., -1]).all(1)
     visits = np.where(complete[:, None], results["visits"].values.mean(1)[:, states, actions], np.nan)
+    many = needed.size > MOST_VECTOR_MARKS
+    style: Any = {"alpha": 0.3 if many else 0.7, "markersize": 2 if many else 5, "rasterized": many}
     entries: list[tuple[Artist, str]] = [
-        (axes.plot(needed, own, "os^v"[index % 4], color=f"C{index}", alpha=0.7, markersize=5)[0], str(name))
+        (axes.plot(needed, own, "os^v"[index % 4], color=f"C{index}", **style)[0], str(name))
         for index, (name, own) in enumerate(zip(results["agent"].values, visits, strict=True))
     ]
     ends = (
@@ -98,12 +107,16 @@ def plot_visits(results: "xarray.Dataset", axes: "Axes") -> "Axes":
     if needed.size <= _MOST_LABELLED_PAIRS:
         pairs = zip(results["state"].values[states], results["action"].values[actions], strict=True)
         _label_columns(axes, needed, [f"({state[:16]}, {action[:16]})" for state, action in pairs])
-    axes.set(xlabel="rate times log T", ylabel="mean visits", title=f"Suboptimal pairs at T = {horizon:,}")
+    loose = "" if Floors.of(results).tight else ", from a bound that is not tight"
+    axes.set(xlabel=f"rate times log T{loose}", ylabel="mean visits", title=f"Suboptimal pairs at T = {horizon:,}")
     plain_legend(axes, entries)
     return axes
 
 
 def comparison_figure(results: "xarray.Dataset", guarantees: bool = False) -> "Figure":
-    """Regret, and beside it the visits if the bound asks for any."""
+    """Regret and, if there is a floor above 0, the visits of one model or the ratios within instances."""
+    results = averaged(results)
     plots: list[Any] = [functools.partial(plot_regret, guarantees=guarantees)]
-    return figure_of(results, plots + [plot_visits] * bool("visits" in results and results["K"] > 0))
+    if (results["K"] > 0).any():
+        plots += [plot_ratios] if unit_of(results) == "instance" else [plot_visits] * ("visits" in results)
+    return figure_of(results, plots)

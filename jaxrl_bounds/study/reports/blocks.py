@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Summary = dict[str, Any]
+_MOST_STATES = 24  # of a policy that is shown whole
 
 
 class Table(NamedTuple):
@@ -70,17 +71,9 @@ def heading_of(results: "xarray.Dataset") -> Iterator[str]:
     return heading(results.attrs.get("model", "the model"), first_model(results), results.attrs["structure"])
 
 
-def policy_text(mdp: MDP, policy: Any) -> str:
-    """Each state's action, by their labels."""
-    return ", ".join(
-        f"{state}: {mdp.action_labels[action]}" for state, action in zip(mdp.state_labels, policy, strict=True)
-    )
-
-
-def regret_table(caption: str, agents: dict[str, Summary], **further: str) -> Table:
-    """From the rows of `summarise_runs`. `further` gives the headings of further keys."""
-    rows = [
-        (name, row["regret"], row["standard_error"], *row["interval"], *(row[key] for key in further))
-        for name, row in agents.items()
-    ]
-    return Table("regret", caption, ["learner", "regret", "standard error", "95% from", "to", *further.values()], rows)
+def policy_text(mdp: MDP, policy: Any, present: np.ndarray | None = None) -> str:
+    """Each state's action, by their labels, for the first of the states that are `present`."""
+    states = np.arange(mdp.states) if present is None else np.flatnonzero(present)
+    shown = states if states.size <= _MOST_STATES else states[: _MOST_STATES // 2]
+    text = ", ".join(f"{mdp.state_labels[state]}: {mdp.action_labels[policy[state]]}" for state in shown)
+    return text + f", and {states.size - shown.size:,} more (see policy in the results)" * (shown.size < states.size)

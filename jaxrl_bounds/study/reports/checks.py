@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxrl_bounds.study.reports.blocks import Block, Summary, Table, first_model, heading_of
+from jaxrl_bounds.study.stored import findings
 from jaxrl_bounds.study.wording import counted
 
 if TYPE_CHECKING:
@@ -50,6 +51,14 @@ def coverage_blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Blo
             yield f"Under {learner}, {name} was put to the test in only {counted(row['tested'], 'run')}."
     if first["seeds"] < (fewest := math.log((1 - first["confidence"]) / 2) / math.log1p(-first["delta"])):
         yield f"Even with no crossing, a verdict of consistent takes {fewest + 0.5:,.0f} runs."
+
+
+def change_summary(results: "xarray.Dataset") -> Summary:
+    """The findings. Those that release 0.5 stored can have an interval for visits times KL that starts below 0."""
+    found = findings(results)
+    for own in found["agents"].values():
+        own["information"]["interval"] = np.maximum(own["information"]["interval"], 0).tolist()
+    return found
 
 
 def change_blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Block]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl_bounds.formats.writing import as_text
 from jaxrl_bounds.numerics import Status
+from jaxrl_bounds.study.floors import exact_constant
 from jaxrl_bounds.study.storage import open_results, result_files
 
 if TYPE_CHECKING:
@@ -21,14 +22,16 @@ _ROWS_AT_ONCE = 2**16
 
 
 def _table(results: "xarray.Dataset") -> "xarray.Dataset":
-    """The variables of the runs, and K beside them. Those with an entry for each state are left out."""
+    """The variables of the runs, and K with its bracket. Those with an entry for each state are left out."""
     names = [
         name
         for name, values in results.data_vars.items()
         if "seed" in values.dims and set(values.dims) <= set(_ROW_AXES)
     ]
-    table = results[names + [name for name in ("gain", "K") if name in results]]
-    return table if "instance" in table.sizes or "K" not in table else table.expand_dims(instance=[0])
+    if "K" not in results:
+        return results[names]
+    table = results[[*names, "gain", "K", "K_lower", "K_upper"]].assign(K=exact_constant(results))
+    return table if "instance" in table.sizes else table.expand_dims(instance=[0])
 
 
 def _rows(name: str, block: "xarray.Dataset", axes: list[str]) -> "pandas.DataFrame":
@@ -49,6 +52,7 @@ def _rows(name: str, block: "xarray.Dataset", axes: list[str]) -> "pandas.DataFr
 def export_csv(folder: str | os.PathLike[str], file: TextIO, *, final: bool = False) -> None:
     """Write all of a study's cases, a block of rows at a time. `final` keeps only each run's last checkpoint.
 
+    `K` is empty where it is only known to lie between `K_lower` and `K_upper`.
     Text that a spreadsheet would take for a formula starts with an apostrophe.
     """
     header = True

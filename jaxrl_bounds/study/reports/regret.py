@@ -1,4 +1,4 @@
-"""Showing a study of regret, or of learners against an adversary."""
+"""Showing a study of regret."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -7,136 +7,118 @@ import numpy as np
 
 from jaxrl_bounds.numerics import Status, failed
 from jaxrl_bounds.study.asymptotics import DECADES, regret_slopes, visit_slopes
+from jaxrl_bounds.study.floors import Floors, averaged, exact_constant, unit_of
 from jaxrl_bounds.study.plots.asymptotics import asymptotics_figure
-from jaxrl_bounds.study.plots.drawing import draw_means, figure_of, plain_legend
 from jaxrl_bounds.study.plots.regret import comparison_figure
-from jaxrl_bounds.study.reports.blocks import (
-    Block,
-    Summary,
-    Table,
-    first_model,
-    heading_of,
-    policy_text,
-    regret_table,
-    show,
-)
-from jaxrl_bounds.study.statistics import summarise_runs
+from jaxrl_bounds.study.reports.blocks import Block, Summary, Table, first_model, heading_of, policy_text, show
+from jaxrl_bounds.study.reports.instances import constant_blocks, ratio_blocks, summarise_instances
+from jaxrl_bounds.study.reports.learners import learner_blocks, learner_rows
 from jaxrl_bounds.study.stored import LONG_HORIZON
-from jaxrl_bounds.study.wording import counted
 
 if TYPE_CHECKING:
     import xarray
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _PAIRS_SHOWN = 12
-_NUMBERS_AT_ONCE = 2**20
-
-
-def pooled(results: "xarray.Dataset") -> "xarray.Dataset":
-    """Results on instances in the form of those on one model: each instance's mean is a sample, and K is the mean K.
-
-    Seeds of one instance are not independent draws of a model, so intervals must come from the instances.
-    """
-    if results.sizes.get("instance", 1) == 1:
-        return results.isel(instance=0, missing_dims="ignore")
-    lean = results.isel(instance=0).drop_dims("seed").assign_attrs(unit="instance")
-    lean = lean.assign(
-        K=results["K"].values.mean(), K_tight=results["K_tight"].values.all(), gain=results["gain"].values.mean()
-    )
-    if "regret" not in results:
-        return lean.assign_coords(seed=results["instance"].values)
-    regret, step = results["regret"], max(_NUMBERS_AT_ONCE // (results.sizes["seed"] * results.sizes["time"]), 1)
-    starts = range(0, results.sizes["instance"], step)
-    means = [np.concatenate([own[start : start + step].values.mean(1) for start in starts]) for own in regret]
-    return lean.assign(regret=(("agent", "seed", "time"), np.stack(means)))
 
 
 def summary(results: "xarray.Dataset") -> Summary:
-    """The figures at the horizon and, if that is long, the slopes."""
-    means, horizon, agents = pooled(results), int(results["time"][-1]), {}
-    floor = float(means["K"]) * np.log(horizon)
-    for index, name in enumerate(results["agent"].values):
-        row = summarise_runs(means["regret"][index, :, -1].values, results["status"][index].values)
-        agents[str(name)] = row | {"over_floor": row["regret"] / floor if floor > 0 else np.nan}
+    """The figures at the horizon and, if that is long, the slopes. Over instances, those of one model are NaN."""
+    means, horizon, several = averaged(results), int(results["time"][-1]), unit_of(results) == "instance"
+    own = {"gain": means["gain"], "K": exact_constant(means), "K_lower": means["K_lower"], "K_upper": means["K_upper"]}
+    floor = np.nan if several else float(Floors.of(means).values) * np.log(horizon)
+    agents = {
+        name: row | {"over_floor": row["regret"] / floor if floor > 0 else np.nan}
+        for name, row in learner_rows(results, means).items()
+    }
     figures: Summary = {"horizon": horizon, "seeds": results.sizes["seed"]}
     figures |= {"instances": results.sizes["instance"]} if "instance" in results.sizes else {}
-    figures |= {"gain": float(means["gain"]), "K": float(means["K"]), "K_tight": bool(means["K_tight"])}
-    about = {"structure": results.attrs["structure"], "floor": floor, "bound_status": results.attrs["bound_status"]}
-    slopes = {}
+    figures |= {name: np.nan if several else float(value) for name, value in own.items()}
+    figures |= {"K_tight": bool(means["K_tight"].all()), "structure": results.attrs["structure"], "floor": floor}
+    figures |= {"bound_status": results.attrs["bound_status"], "agents": agents}
+    if several:
+        figures["over_instances"] = summarise_instances(means, horizon > LONG_HORIZON)
     if horizon > LONG_HORIZON and agents:
-        pairs = [] if "unit" in means.attrs else visit_slopes(means).to_dict("records")
-        slopes = {"regret_slopes": regret_slopes(means).to_dict("records"), "visit_slopes": pairs}
-    return figures | about | {"agents": agents} | slopes
+        figures["regret_slopes"] = regret_slopes(means).to_dict("records")
+        figures["visit_slopes"] = [] if several else visit_slopes(means).to_dict("records")
+    return figures
 
 
-def _slopes(summary: Summary) -> Iterator[Table]:
+def _filled(name: str, caption: str, headings: dict[str, str], rows: list[Summary]) -> Table:
+    """The columns of these keys, without those in which no figure is known."""
+    keys = [key for key in headings if any(isinstance(row[key], str) or not np.isnan(row[key]) for row in rows)]
+    return Table(name, caption, [headings[key] for key in keys], [[row[key] for key in keys] for row in rows])
+
+
+def _slopes(summary: Summary, floors: Floors) -> Iterator[Table]:
+    over = " over instances" * ("over_instances" in summary)
     caption = f"Regret over log T, and its slope in log T over the last {DECADES} decades"
-    headings = ["learner", "regret / log T", "slope", "standard error", "slope / K"]
-    yield Table("slopes", caption, headings, [list(row.values()) for row in summary["regret_slopes"]])
-    if pairs := summary["visit_slopes"]:
-        most = len(summary["agents"]) * _PAIRS_SHOWN
-        caption = "The same for the visits of suboptimal pairs" + " with the greatest rates (the JSON has all)" * (
-            len(pairs) > most
-        )
-        shown = sorted(np.argsort([-row["rate"] for row in pairs], kind="stable")[:most])
-        headings = ["learner", "state", "action", "rate", "visits / log T", "slope"]
-        yield Table("visits", caption, headings, [list(pairs[index].values()) for index in shown])
+    headings = {"agent": "learner", "over_log": "mean regret / log T", "median_slope": f"median slope{over}"}
+    headings |= {"slope": f"mean slope{over}", "standard_error": "standard error"}
+    headings |= {"slope_over_floor": f"mean slope / {floors.symbol}"}
+    if all(np.isnan(row["over_log"]) for row in summary["regret_slopes"]):
+        return
+    yield _filled("slopes", caption, headings, summary["regret_slopes"])
+    if not (pairs := summary["visit_slopes"]):
+        return
+    key, ranking = ("rate", "greatest rates") if floors.values > 0 else ("over_log", "most visits")
+    sizes = np.reshape([row[key] for row in pairs], (len(summary["agents"]), -1))
+    chosen = np.sort(np.argsort(-np.nansum(sizes, 0), kind="stable")[:_PAIRS_SHOWN])
+    caption = "The same for the mean visits of suboptimal pairs"
+    caption += f" with the {ranking} (the JSON has all)" * (chosen.size < sizes.shape[1])
+    headings = {"agent": "learner", "state": "state", "action": "action"}
+    headings |= {"rate": "rate" if floors.tight else "rate (not tight)", "over_log": "visits / log T", "slope": "slope"}
+    shown = np.arange(len(pairs)).reshape(sizes.shape)[:, chosen].ravel()
+    yield _filled("visits", caption, headings, [pairs[index] for index in shown])
 
 
 def no_floor(results: "xarray.Dataset", summary: Summary) -> str:
-    """Why K is not known."""
-    which = f" for {failed(results['K_status'].values).sum():,} of the instances" if "instances" in summary else ""
-    return f"There is no floor{which}: {Status[summary['bound_status'].upper()].advice}."
+    """Why the summary has no `K`."""
+    statuses, several = np.ravel(results["K_status"].values), "over_instances" in summary
+    causes = [
+        f"There is no floor{f' for {(statuses == code).sum():,} of the instances' * several}: {Status(code).advice}."
+        for code in np.unique(statuses[failed(statuses)]).tolist()
+    ]
+    if several:
+        return " ".join(causes) or "Each instance has its own K: over_instances has their spread."
+    return " ".join(causes) or "Only a floor under K is known: K lies between K_lower and K_upper."
+
+
+def _floor_line(summary: Summary, floors: Floors) -> str:
+    constant, floor = show(float(floors.values)), show(summary["floor"])
+    if floors.tight:
+        return f"K = {constant}, so K log T = {floor}"
+    ceiling = f", and K <= {show(summary['K_upper'])}" * bool(summary["K_upper"] < np.inf)
+    return f"K >= {constant}, so K log T >= {floor}. Only this floor under K is known{ceiling}."
 
 
 def blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Block]:
     """The floor, and each learner against it."""
-    mdp, instances, gain = first_model(results), summary.get("instances", 1), summary["gain"]
+    mdp, over = first_model(results), summary.get("over_instances")
+    own = results if over else results.isel(instance=0, missing_dims="ignore")
+    floors, gain = Floors.of(own), summary["gain"]
     yield from heading_of(results)
-    if instances == 1:
-        yield f"Optimal policy (state: action)  {policy_text(mdp, results['policy'].values.ravel())}"
-    else:
-        yield f"Means over {instances:,} instances; intervals come from the spread between them."
-    yield f"Average cost {show(0 - gain)}" if mdp.description.costs else f"Gain {show(gain)}"
-    if not np.isnan(summary["K"]):
-        relation = "=" if summary["K_tight"] else ">="
-        yield f"K {relation} {show(summary['K'])}, so K log T {relation} {show(summary['floor'])}"
-    else:
+    if not np.isnan(gain):
+        policy = policy_text(mdp, own["policy"].values, np.isfinite(own["gaps"].values).any(-1))
+        yield f"Optimal policy (state: action)  {policy}"
+        yield f"Average cost {show(0 - gain)}" if mdp.description.costs else f"Gain {show(gain)}"
+    if np.isnan(floors.values).any():
         yield no_floor(results, summary)
-    if summary["agents"]:
-        caption = f"Mean regret at T = {summary['horizon']:,}, over {counted(summary['seeds'], 'seed')}"
-        yield regret_table(caption, summary["agents"], over_floor="over K log T")
-    yield from _slopes(summary) if "regret_slopes" in summary else ()
+    elif not over:
+        yield _floor_line(summary, floors)
+    yield from constant_blocks(over, floors, mdp.description.costs) if over else ()
+    if not summary["agents"]:
+        return
+    ratio = {"over_floor": f"mean over {floors.symbol} log T"} if summary["floor"] > 0 else {}
+    yield from learner_blocks(summary, **ratio)
+    yield from _slopes(summary, floors) if "regret_slopes" in summary else ()
+    yield from ratio_blocks(over, floors) if over else ()
 
 
 def figures(results: "xarray.Dataset", summary: Summary, guarantees: bool = False) -> "dict[str, Figure]":
     """`guarantees` adds the published bounds, for one model."""
     if not summary["agents"]:
         return {}
-    means = pooled(results)
-    drawn = {"regret": comparison_figure(means, guarantees and "unit" not in means.attrs)}
+    means = averaged(results)
+    drawn = {"regret": comparison_figure(means, guarantees)}
     return drawn | ({"asymptotics": asymptotics_figure(means)} if "regret_slopes" in summary else {})
-
-
-def contest_blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Block]:
-    """Each learner against the best policy."""
-    yield from heading_of(results)
-    policy = policy_text(first_model(results), summary["policy"])
-    yield f"Best policy against {summary['adversary']} (state: action)  {policy}"
-    yield f"Mixing time {show(summary['mixing_time'])}"
-    caption = f"Mean regret against that policy at T = {summary['horizon']:,}, over {counted(summary['seeds'], 'seed')}"
-    yield regret_table(caption, summary["agents"], guarantee="published bound")
-
-
-def _plot_contest(results: "xarray.Dataset", axes: "Axes") -> "Axes":
-    """On linear axes, as this regret can be negative."""
-    entries = draw_means(results, results["regret"].values, axes)
-    axes.set(xlabel="rounds T", ylabel="regret against the best policy")
-    plain_legend(axes, entries)
-    return axes
-
-
-def contest_figures(results: "xarray.Dataset", summary: Summary) -> "dict[str, Figure]":
-    """Mean regret, with bands."""
-    return {"regret": figure_of(results, [_plot_contest])}

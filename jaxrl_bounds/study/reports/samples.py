@@ -50,6 +50,7 @@ def blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Block]:
             f"enough for {share} of runs",
             "95% from",
             "to",
+            "median",
             "mean",
             "censored",
         ]
@@ -61,6 +62,7 @@ def blocks(results: "xarray.Dataset", summary: Summary) -> Iterator[Block]:
                 row["criterion"],
                 _needed(row),
                 *row["interval"],
+                row.get("median", math.nan),  # release 0.5 stored none
                 row["mean"],
                 row["censored"],
                 *[_wrong(row)] * stops,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_bounds.numerics import Status, failed
+from jaxrl_bounds.study.floors import unit_of
 from jaxrl_bounds.study.reports.blocks import Block, Table
 from jaxrl_bounds.study.statistics import estimate
 
@@ -21,7 +22,7 @@ _QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1)
 def paired_differences(results: "xarray.Dataset") -> Table:
     """Learners share their seeds and instances, so the error of a difference is found from the pairs of runs."""
     names, finals = results["agent"].values.tolist(), results["regret"].isel(time=-1).values
-    unit = "instance" if results.sizes.get("instance", 1) > 1 else "seed"
+    unit = unit_of(results)
     finals = finals.mean(-1) if unit == "instance" else finals.reshape(len(names), -1)
     order = np.argsort(finals.mean(-1), kind="stable")
     pairs = (
@@ -34,7 +35,7 @@ def paired_differences(results: "xarray.Dataset") -> Table:
         differences = finals[worse] - finals[better]
         share = np.nan if np.isnan(differences).any() else (differences > 0).mean()
         rows.append((names[worse], names[better], *map(float, estimate(differences)), share))
-    headings = ["learner", "minus", "difference", "standard error", "95% from", "to", f"share of {unit}s above 0"]
+    headings = ["learner", "minus", "mean difference", "standard error", "95% from", "to", f"share of {unit}s above 0"]
     return Table(
         "differences",
         f"Differences of regret at the horizon, paired by {unit}; each interval stands alone",

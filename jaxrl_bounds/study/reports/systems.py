@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jaxrl_bounds.study.plots.drawing import panels
+from jaxrl_bounds.study.plots.drawing import by_learner, panels
 from jaxrl_bounds.study.plots.linear import plot_control, plot_identification
-from jaxrl_bounds.study.reports.blocks import Block, Summary, Table, regret_table, show
+from jaxrl_bounds.study.reports.blocks import Block, Summary, Table, show
+from jaxrl_bounds.study.reports.learners import learner_blocks, learner_rows
+from jaxrl_bounds.study.stored import findings
 from jaxrl_bounds.study.wording import counted
 
 if TYPE_CHECKING:
@@ -50,6 +52,13 @@ def identification_figures(results: "xarray.Dataset", summary: Summary) -> "dict
     return {"errors": figure}
 
 
+def control_summary(results: "xarray.Dataset") -> Summary:
+    """The findings, with each learner's figures made from its runs. The median counts a diverged run as infinite."""
+    found, rows = findings(results), learner_rows(results)
+    agents = {name: own | rows[name] | {"median": own["median"]} for name, own in found["agents"].items()}
+    return found | {"agents": agents}
+
+
 def control_blocks(results: "xarray.Dataset | None", summary: Summary) -> Iterator[Block]:
     """The optimal control and, if any were simulated, the learners."""
     yield from _heading(summary)
@@ -59,12 +68,11 @@ def control_blocks(results: "xarray.Dataset | None", summary: Summary) -> Iterat
         rows = [(f"{letter}{index + 1}", *row) for index, row in enumerate(summary[key])]
         yield Table(key.replace("_", "-"), "", [title, *states], rows)
     if "agents" in summary:
-        caption = f"Mean regret at T = {summary['horizon']:,}, over {counted(summary['seeds'], 'seed')}"
-        yield regret_table(caption, summary["agents"], median="median", over_root="over root T")
+        yield from learner_blocks(summary, over_root="mean over root T")
 
 
 def control_figures(results: "xarray.Dataset", summary: Summary) -> "dict[str, Figure]":
     """Mean regret, with bands."""
     figure, (axes,) = panels(1)
-    plot_control(results["time"].values, dict(zip(summary["agents"], results["regret"].values, strict=True)), axes)
+    plot_control(results["time"].values, by_learner(results), axes)
     return {"regret": figure}
