@@ -8,7 +8,7 @@ import numpy as np
 from jaxrl_bounds import planning
 from jaxrl_bounds.cli.display import line, print_blocks, table
 from jaxrl_bounds.cli.subject import iteration_cap, opened, print_json
-from jaxrl_bounds.numerics import Status
+from jaxrl_bounds.mdp.terminal import terminal_states
 from jaxrl_bounds.study.reports.blocks import heading, show
 
 
@@ -43,16 +43,24 @@ def solve(
             line(f"The {gain} differs between states; the first figure is from the start.")
         columns["relative cost" if costs else "bias"] = plan.bias
     else:
-        figures, columns = {"discount": discount}, {"discounted cost" if costs else "value": plan.values}
+        worth = ("discounted cost" if costs else "value") if discount < 1 else f"total {'cost' if costs else 'reward'}"
+        figures = {"discount": discount, "from the start": sign * plan.value + 0.0}
+        columns = {worth: plan.values}
     for name, value in (figures | extras).items():
-        line(f"{name:<14}{show(value)}")
+        line(f"{name:<13} {show(value)}")
     others = [
         ", ".join(f"{mdp.action_labels[a]}: {show(plan.gaps[s, a])}" for a in np.flatnonzero(mdp.mask[s]) if a != best)
         for s, best in enumerate(plan.policy)
     ]
     policy = [mdp.action_labels[action] for action in plan.policy]
+    terminal = terminal_states(mdp.transitions, mdp.rewards, mdp.mask)
+    for state in np.flatnonzero(terminal):
+        policy[state], others[state] = "(terminal)", ""
     rows = zip(mdp.state_labels, policy, *(sign * column for column in columns.values()), others, strict=True)
     table(["state", "best action", *columns, "other actions' gaps"], rows)
-    if plan.status == Status.TIE:
-        line("Several policies are optimal: any action with a gap of 0 is as good.")
+    if ((plan.gaps == 0).sum(-1) > 1)[~terminal].any():
+        if discount == 1:
+            line("Another action with a gap of 0 is as good once, but may put the reward off for ever if it is kept.")
+        else:
+            line("Several policies are optimal: any action with a gap of 0 is as good.")
     return 0

@@ -42,7 +42,7 @@ class Options:
 
     def start_law(self, labels: tuple[str, ...]) -> np.ndarray:
         """The law of the first state among these: the one given, or all on the state named, or on the first."""
-        if np.ndim(self.start):
+        if self.start is not None and np.ndim(self.start):
             return state_law("start", self.start, len(labels))
         if self.start is not None and str(self.start) not in labels:
             raise InputError(f"the start state {self.start} is not among the states ({listing(labels)})")

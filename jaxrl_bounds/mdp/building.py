@@ -127,7 +127,7 @@ def _noted(mdp: MDP, zero_rows: Array, idle: Array) -> MDP:
         shown = listing((f"action {actions[action]} in state {states[state]}" for state, action in pairs), 4)
         description = description.noting(f"{ZERO_ROWS_NOTE}: {shown}.")
     if idle.any():
-        description = description.noting(f"A state with no action is terminal: {named(idle.any(-1), states)}.")
+        description = description.noting(f"A state with no action is terminal: {named(idle[..., 0], states)}.")
     return mdp.replace(description=description)
 
 

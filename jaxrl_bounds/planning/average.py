@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jaxrl_bounds.mdp.calls import evaluate
 from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.numerics.derivatives import with_slope
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+from jaxrl_bounds.planning.refining import evaluate_refining
 
 
 class Solution(struct.PyTreeNode):
@@ -23,12 +24,14 @@ class Solution(struct.PyTreeNode):
     status: Int[Array, "*batch"]
 
 
-def _solve(mdp: MDP, max_iterations: jax.Array) -> Solution:
-    (gains, bias, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations)
+def _solve(refine: bool, mdp: MDP, max_iterations: jax.Array) -> Solution:
+    (gains, bias, gaps), choice = policy_iteration(
+        mdp.transitions, mdp.rewards, mdp.mask, max_iterations, refine=refine
+    )
     return Solution(
         gain=gains[0] + mdp.start @ (gains - gains[0]),
         state_gains=gains,
-        bias=bias - bias[0],
+        bias=bias - bias[0] if choice.rises is None else with_slope(choice.rises[0], bias - bias[0]),
         policy=choice.policy,
         gaps=gaps,
         bias_span=jnp.ptp(bias),
@@ -51,4 +54,4 @@ def solve(mdp: MDP, *, max_iterations: int = MAX_ITERATIONS, throw: bool = True)
 
     Reference: Puterman, Markov Decision Processes (1994), chapter 9.
     """
-    return evaluate(_solve, mdp, max_iterations, throw=throw)
+    return evaluate_refining(_solve, mdp, max_iterations, throw=throw)

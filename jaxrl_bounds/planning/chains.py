@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.precision import float64_call
@@ -21,6 +21,10 @@ class Chain(NamedTuple):
     # next, from a state that is not one.
     table: Float[Array, "S S"]
     duration: Float[Array, " S"]  # for a root, the mean time to return
+
+    def recurrent(self) -> jax.Array:
+        """Which states lie in a closed class."""
+        return self.is_root | (jnp.where(self.is_root, 1.0, 0.0) @ self.table > 0)
 
     def limit(self, values: jax.Array) -> jax.Array:
         """The long-run mean of a function of the state, from each state."""
@@ -51,6 +55,29 @@ class _Turn(NamedTuple):
     rate: jax.Array  # at which it is left
 
 
+def _with_pivot(table: jax.Array, duration: jax.Array, left: jax.Array) -> _Turn:
+    out = (table @ left) * left
+    rates = out / duration
+    pivot = jnp.argmax(rates)
+    here, stay = jnp.arange(len(table)) == pivot, 1 / entry(out, pivot)
+    row = jnp.where(here, 1.0, entry(table, pivot)) * stay
+    column = jnp.where(here, 1.0, lax.dynamic_index_in_dim(table, pivot, 1, keepdims=False))
+    return _Turn(table, duration, left, 1.0 * ~here, row, column, entry(duration, pivot) * stay, entry(rates, pivot))
+
+
+def _first_turn(transitions: jax.Array) -> _Turn:
+    states = jnp.arange(len(transitions))
+    ones = jnp.ones(states.shape)
+    return _with_pivot(jnp.where(states == states[:, None], 0.0, transitions), ones, ones)
+
+
+def _next_turn(turn: _Turn) -> _Turn:
+    states = jnp.arange(len(turn.table))
+    left, duration = turn.left * turn.others, jnp.where(turn.others > 0, turn.duration + turn.column * turn.hold, 1)
+    table = turn.table * turn.others * turn.others[:, None] + turn.column[:, None] * turn.row
+    return _with_pivot(jnp.where(states == jnp.where(left > 0, states, -1)[:, None], 0.0, table), duration, left)
+
+
 def reduce_chain(transitions: Float[Array, "S S"]) -> Chain:
     """Eliminate states until each that is left can reach no other.
 
@@ -58,28 +85,26 @@ def reduce_chain(transitions: Float[Array, "S S"]) -> Chain:
     tiny probabilities keep their digits. The state that holds the chain least goes first: a rarely visited
     root would make `deviation` cancel.
     """
-    states = jnp.arange(len(transitions))
-
-    def with_pivot(table: jax.Array, duration: jax.Array, left: jax.Array) -> _Turn:
-        out = (table @ left) * left
-        rates = out / duration
-        pivot = jnp.argmax(rates)
-        here, stay = states == pivot, 1 / entry(out, pivot)
-        row = jnp.where(here, 1.0, entry(table, pivot)) * stay
-        column = jnp.where(here, 1.0, lax.dynamic_index_in_dim(table, pivot, 1, keepdims=False))
-        return _Turn(
-            table, duration, left, 1.0 * ~here, row, column, entry(duration, pivot) * stay, entry(rates, pivot)
-        )
-
-    def eliminate(turn: _Turn) -> _Turn:
-        left, duration = turn.left * turn.others, jnp.where(turn.others > 0, turn.duration + turn.column * turn.hold, 1)
-        table = turn.table * turn.others * turn.others[:, None] + turn.column[:, None] * turn.row
-        return with_pivot(jnp.where(states == jnp.where(left > 0, states, -1)[:, None], 0.0, table), duration, left)
-
-    ones = jnp.ones(states.shape)
-    first = with_pivot(jnp.where(states == states[:, None], 0.0, transitions), ones, ones)
-    last = lax.while_loop(lambda turn: turn.rate > 0, eliminate, first)  # each turn removes a state; NaN ends it
+    # Each turn removes a state; NaN ends it.
+    last = lax.while_loop(lambda turn: turn.rate > 0, _next_turn, _first_turn(transitions))
     return Chain(last.left > 0, last.table, last.duration)
+
+
+def elimination_order(transitions: Float[Array, "S S"]) -> tuple[Int[Array, " S"], Float[Array, "S S"]]:
+    """The turn at which `reduce_chain` eliminates each state, which is S for a root; and the row of each turn.
+
+    The row follows the chain from that turn's state until it meets one that goes later. For the later states it holds
+    the chance of being the one met, and for the others the expected visits until then.
+    """
+
+    def record(carry: tuple[_Turn, jax.Array, jax.Array, jax.Array]) -> tuple[_Turn, jax.Array, jax.Array, jax.Array]:
+        turn, count, order, rows = carry
+        rows = lax.dynamic_update_index_in_dim(rows, turn.row, count, 0)
+        return _next_turn(turn), count + 1, jnp.where(turn.others > 0, order, count), rows
+
+    size = len(transitions)
+    first = _first_turn(transitions), jnp.int32(0), jnp.full(size, size, jnp.int32), jnp.zeros_like(transitions)
+    return lax.while_loop(lambda carry: carry[0].rate > 0, record, first)[2:]
 
 
 def reachable(edges: Bool[Array, "S S"], sources: Bool[Array, " S"]) -> Bool[Array, " S"]:

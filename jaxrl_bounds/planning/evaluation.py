@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.lanes import when
-from jaxrl_bounds.planning.chains import reduce_chain
+from jaxrl_bounds.planning.chains import elimination_order, reduce_chain
 
 RESOLUTION = 1e-13  # a sum is taken to be uncertain by this share of the sizes of its terms
 SMALL = 16  # up to this many states, the careful methods cost less than trying the quick ones first
@@ -24,10 +25,26 @@ class Evaluation(NamedTuple):
     bias_noise: Float[Array, " S"]
 
 
+class Rises(NamedTuple):
+    """The bias of each column's state less that of each row's, and its uncertainty."""
+
+    rise: Float[Array, "S S"]
+    noise: Float[Array, "S S"]
+
+    @classmethod
+    def of(cls, bias: jax.Array, noise: jax.Array) -> "Rises":
+        """By subtraction."""
+        return cls(bias - bias[:, None], jnp.where(jnp.eye(len(bias), dtype=bool), 0.0, noise + noise[:, None]))
+
+
+def _leaking(transitions: jax.Array, discount: jax.Array) -> jax.Array:
+    """The chain with a last state, a sink, that is entered with chance 1 - discount."""
+    return jnp.pad(jnp.pad(discount * transitions, ((0, 0), (0, 1)), constant_values=1 - discount), ((0, 1), (0, 0)))
+
+
 def discounted_visits(transitions: jax.Array, discount: jax.Array) -> jax.Array:
-    """The inverse of I - discount P: the visits before a sink that is entered with chance 1 - discount."""
-    leaking = jnp.pad(discount * transitions, ((0, 0), (0, 1)), constant_values=1 - discount)
-    return reduce_chain(jnp.pad(leaking, ((0, 1), (0, 0)))).table[:-1, :-1]
+    """The inverse of I - discount P: the visits before the sink."""
+    return reduce_chain(_leaking(transitions, discount)).table[:-1, :-1]
 
 
 def _eliminate(transitions: jax.Array, rewards: jax.Array, noise: jax.Array, discount: jax.Array | None) -> Evaluation:
@@ -74,3 +91,36 @@ def evaluate_policy(
         return _eliminate(transitions, rewards, noise, discount)
     evaluation, good = _sum_series(transitions, rewards, noise, discount)
     return when(~good, lambda: _eliminate(transitions, rewards, noise, discount), evaluation)
+
+
+def pairwise_rises(
+    transitions: jax.Array, rewards: jax.Array, noise: jax.Array, discount: jax.Array | None, own: Evaluation
+) -> Rises:
+    """The differences of a policy's bias, without forming the bias. `own` is `evaluate_policy` of the other arguments.
+
+    States that the chain takes ages to leave share a huge bias, and subtraction loses what sets them apart. Here states
+    are put back in the reverse order of their elimination. Each one's difference from another is its excess reward
+    until it meets a state that is already back, plus the mean of those states' differences. The states that hold the
+    chain least go first, so those among which it moves quickly are compared through small numbers alone.
+    """
+    states = len(rewards)
+    vectors = jnp.stack([rewards - own.gains, noise + own.gain_noise, own.bias, own.bias_noise])
+    if discount is not None:
+        transitions, vectors = _leaking(transitions, discount), jnp.pad(vectors, ((0, 0), (0, 1)))
+    order, rows = elimination_order(transitions)
+    turns, plain = (order < len(order)).sum(dtype=jnp.int32), Rises.of(*vectors[2:])
+
+    def put_back(step: jax.Array, found: Rises) -> Rises:
+        turn = turns - 1 - step
+        row, here, back = entry(rows, turn), order == turn, order > turn
+        excess, doubt = vectors[:2] @ jnp.where(back, 0.0, row)
+        met = jnp.where(back, row, 0.0)
+        rise, blur = met @ found.rise - excess, met @ found.noise + doubt
+        across, down = here[:, None] & back, back[:, None] & here
+        return Rises(
+            jnp.where(across, rise, jnp.where(down, -rise[:, None], found.rise)),
+            jnp.where(across, blur, jnp.where(down, blur[:, None], found.noise)),
+        )
+
+    found = lax.fori_loop(jnp.int32(0), turns, put_back, plain)  # the roots keep their plain differences
+    return Rises(found.rise[:states, :states], found.noise[:states, :states])

@@ -80,23 +80,21 @@ def test_a_long_river_whose_first_state_is_almost_never_seen():
     assert plan.bias[1] == pytest.approx(plan.gain / 0.6, rel=1e-12)
 
 
-@pytest.mark.parametrize(("states", "resolved"), [(20, True), (48, False)])
-def test_a_double_well_is_right_or_refused(states, resolved):
+@pytest.mark.parametrize("states", [20, 48])
+def test_a_double_well_is_resolved(states):
     here, transitions = np.arange(states), np.zeros((states, 2, states))
     up = np.where(here < states // 2, 0.2, 0.8)[:, None] + [0, 0.01]
     transitions[here, :, np.minimum(here + 1, states - 1)] += up
     transitions[here, :, np.maximum(here - 1, 0)] += 1 - up
     rewards = 0.8 * (here >= states // 2)[:, None] + [0.1, 0.05]
-    plan = jb.solve(jb.MDP.from_arrays(transitions, rewards), throw=False)
-    if resolved:  # the chain is reversible, so each policy's gain has a closed form
-        rivals = plan.policy ^ np.vstack([np.zeros(states, int), np.eye(states, dtype=int)])
-        weights = np.cumprod(
-            np.pad(up[here, rivals][:, :-1] / (1 - up[here, rivals][:, 1:]), ((0, 0), (1, 0)), constant_values=1), 1
-        )
-        gains = np.average(rewards[here, rivals], 1, weights)
-        assert plan.gain == pytest.approx(gains[0], rel=1e-12) and gains.argmax() == 0
-    else:
-        assert plan.status == jb.Status.ILL_CONDITIONED
+    plan = jb.solve(jb.MDP.from_arrays(transitions, rewards))
+    # The chain is reversible, so each policy's gain has a closed form.
+    rivals = plan.policy ^ np.vstack([np.zeros(states, int), np.eye(states, dtype=int)])
+    weights = np.cumprod(
+        np.pad(up[here, rivals][:, :-1] / (1 - up[here, rivals][:, 1:]), ((0, 0), (1, 0)), constant_values=1), 1
+    )
+    gains = np.average(rewards[here, rivals], 1, weights)
+    assert plan.gain == pytest.approx(gains[0], rel=1e-12) and gains.argmax() == 0
 
 
 def test_gains_that_differ_by_rounding_do_not_make_it_cycle():

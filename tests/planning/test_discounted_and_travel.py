@@ -29,14 +29,14 @@ def test_a_huge_penalty_elsewhere_costs_no_digits(penalty):
         np.testing.assert_allclose(plan.values, (mdp.rewards + 0.9 * mdp.transitions @ plan.values).max(-1), rtol=1e-12)
 
 
-@pytest.mark.parametrize(("discount", "message"), [(1, "average-reward"), (1.5, "below 1"), (np.nan, "below 1")])
+@pytest.mark.parametrize(("discount", "message"), [(1, "average-reward"), (1.5, "0 to 1"), (np.nan, "0 to 1")])
 def test_bad_discounts(discount, message):
     with pytest.raises(jb.InputError, match=message):
         jb.solve_discounted(jb.models.three_state(), discount)
 
 
 def test_a_traced_discount_gets_a_status(x64):
-    plans = jax.vmap(lambda d: jb.solve_discounted(jb.models.three_state(), d))(np.array([0.5, 1.0]))
+    plans = jax.vmap(lambda d: jb.solve_discounted(jb.models.three_state(), d))(np.array([0.5, 1.5]))
     assert plans.status.tolist() == [jb.Status.OK, jb.Status.INVALID_ARGUMENT]
     assert np.isnan(plans.values).tolist() == [[False] * 3, [True] * 3]
 

@@ -19,7 +19,7 @@ def solve(
     """Find the optimal policy, with its gain, bias and gaps.
 
     Args:
-        discount: Maximise the discounted sum in place of the long-run mean.
+        discount: Maximise the discounted sum in place of the long-run mean; with 1, the total reward.
         diameter: Also find the diameter, which takes one solve for each state.
     """
     from jaxrl_bounds.cli import plans
