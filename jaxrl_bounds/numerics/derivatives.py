@@ -1,7 +1,7 @@
 """Derivatives of solvers, taken from their optimality conditions and never from their iterations."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -62,9 +62,14 @@ def _poisoned_transpose(cotangent: Any, change: Any, where: jax.Array, *, of: st
     return [_poisoned(cotangent, where & (cotangent != 0), of=None), None]
 
 
-def _poisoned_batched(arguments: Any, axes: Any, *, of: str | None) -> tuple[jax.Array, int]:
-    size = next(x.shape[axis] for x, axis in zip(arguments, axes, strict=True) if axis is not None)
-    return _poison.bind(*(batching.bdim_at_front(*both, size) for both in zip(arguments, axes, strict=True)), of=of), 0
+def _poisoned_batched(
+    _: object, arguments: Sequence[jax.Array], axes: Sequence[int | None], *, of: str | None
+) -> tuple[jax.Array, int | None]:
+    """JAX also calls this under a `vmap` that maps neither argument."""
+    if all(axis is None for axis in axes):
+        return _poison.bind(*arguments, of=of), None
+    leading = (x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(arguments, axes, strict=True))
+    return _poison.bind(*jnp.broadcast_arrays(*leading), of=of), 0
 
 
 _poison = Primitive("unknown_tangent")
@@ -72,7 +77,7 @@ _poison.def_impl(_poisoned)
 _poison.def_abstract_eval(lambda change, where, *, of: change)
 mlir.register_lowering(_poison, mlir.lower_fun(_poisoned, multiple_results=False))
 ad.primitive_transposes[_poison] = _poisoned_transpose
-batching.primitive_batchers[_poison] = _poisoned_batched
+batching.fancy_primitive_batchers[_poison] = _poisoned_batched
 
 
 def unknown_tangent(value: jax.Array, source: jax.Array, where: jax.Array, of: str | None) -> Any:
