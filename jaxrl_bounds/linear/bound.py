@@ -136,7 +136,7 @@ def _core(system: System, epsilon: jax.Array, delta: jax.Array, tolerance: jax.A
 
 def accuracy_rules(epsilon: Any, delta: Any) -> Iterator[tuple[Any, str]]:
     """The ranges of the accuracy and the risk."""
-    yield (epsilon > 0) & (epsilon < 1e100), "epsilon must be positive and finite"
+    yield (epsilon > 0) & (epsilon < 1e100), "epsilon must be positive and below 1e100"
     yield (delta > 0) & (delta < 1), "delta must be between 0 and 1"
 
 

@@ -14,7 +14,7 @@ from jax import lax
 from jaxrl_bounds.linear import replicates, riccati
 from jaxrl_bounds.linear.learners import LinearLearner
 from jaxrl_bounds.linear.replicates import BLOCK
-from jaxrl_bounds.linear.system import System, input_scale, one_system, spectral_radius
+from jaxrl_bounds.linear.system import System, input_scale, joint_cost, one_system, spectral_radius
 from jaxrl_bounds.numerics import streams
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.lanes import when
@@ -39,7 +39,7 @@ class _Optimum(NamedTuple):
     """What a step needs to know of the true system, in units of the noise."""
 
     truth: Any  # [A B]
-    cost: Any  # Q and R along a diagonal
+    cost: Any  # [Q N; N' R]
     gain: Any
     weight: Any  # of an input's distance from the best
     average: Any
@@ -59,10 +59,8 @@ class _Run(NamedTuple):
 
 
 def _optimum(system: System) -> _Optimum:
-    from scipy import linalg  # slow to import
-
     best = riccati.solve_riccati(system)
-    matrices = np.hstack([system.dynamics, system.inputs]), linalg.block_diag(system.state_cost, system.input_cost)
+    matrices = np.hstack([system.dynamics, system.inputs]), joint_cost(np, system)
     return _Optimum(*matrices, best.gain, riccati.input_weight(system, best.cost_to_go), np.trace(best.cost_to_go))
 
 

@@ -16,12 +16,14 @@ from jaxrl_bounds.numerics.precision import is_traced
 from jaxrl_bounds.numerics.status import InputError
 
 MAX_SIZE = 200  # of states, and of inputs
-MATRICES = {"dynamics": "A", "inputs": "B", "feedback": "K", "state_cost": "Q", "input_cost": "R"}
-_ROUNDING = 1e-10  # how far a cost, scaled to a unit diagonal, may be from symmetric and semidefinite
+MATRICES = {"dynamics": "A", "inputs": "B", "feedback": "K", "state_cost": "Q", "input_cost": "R", "cross_cost": "N"}
+# How far a cost, scaled to a unit diagonal, may be from symmetric, and from semidefinite. Rounding a singular
+# matrix to float32 moves its least eigenvalue either way.
+_ASYMMETRY, _INDEFINITENESS = 1e-10, 1e-6
 
 
 class System(struct.PyTreeNode):
-    """x' = A x + B u + w from x = 0, under the input u = K x + v, at the cost x'Qx + u'Ru for each step.
+    """x' = A x + B u + w from x = 0, under the input u = K x + v, at the cost x'Qx + u'Ru + 2 x'Nu for each step.
 
     w and v are independent Gaussian noises. Leading axes on any field make a batch.
     """
@@ -33,11 +35,17 @@ class System(struct.PyTreeNode):
     feedback: Any = None  # K, (inputs, states); by default 0
     noise_variance: Any = 1.0  # of each coordinate of w
     input_variance: Any = 1.0  # of each coordinate of v
+    cross_cost: Any = struct.field(default=None, metadata={"absent_if_zero": True})  # N, (states, inputs); by default 0
 
 
 def closed_loop(system: System) -> Any:
     """A + B K."""
     return system.dynamics + system.inputs @ system.feedback
+
+
+def joint_cost(xp: Any, system: System) -> Any:
+    """[Q N; N' R], the cost of a step as a quadratic form in (x, u). `xp` is NumPy or its JAX twin."""
+    return xp.block([[system.state_cost, system.cross_cost], [system.cross_cost.T, system.input_cost]])
 
 
 def input_scale(system: System) -> Any:
@@ -62,9 +70,9 @@ def _title(name: str) -> str:
 
 
 def _matrix(name: str, value: Any, shape: tuple[int, int]) -> Any:
-    """A field of a known shape. A number stands for a multiple of the identity, and a vector for a row or column."""
+    """A field of a known shape. For Q or R a number is a multiple of the identity. A vector is a row or column."""
     array = real_array(_title(name), value)
-    if array.ndim == 0 and name.endswith("cost"):
+    if array.ndim == 0 and name in ("state_cost", "input_cost"):
         array = array * np.eye(shape[0])
     elif array.ndim < 2 and min(shape) == 1 and array.size == max(shape):
         array = array.reshape(shape)
@@ -86,9 +94,15 @@ def complete(system: Any) -> System:
     width = inputs.shape[-1] if inputs.ndim > 1 or (inputs.ndim and states == 1) else 1
     if max(states, width) > MAX_SIZE:
         raise InputError(f"{states:,} states and {width:,} inputs are past the limit of {MAX_SIZE} each")
-    if not width and given.feedback is not None and np.size(given.feedback):
-        raise InputError("K (feedback) needs inputs to act through: give B too")
-    defaults = {"state_cost": np.eye(states), "input_cost": np.eye(width), "feedback": np.zeros((width, states))}
+    for name in "feedback", "cross_cost":
+        if not width and (value := getattr(given, name)) is not None and real_array(_title(name), value).size:
+            raise InputError(f"{_title(name)} needs inputs: give B too")
+    defaults = {
+        "state_cost": np.eye(states),
+        "input_cost": np.eye(width),
+        "feedback": np.zeros((width, states)),
+        "cross_cost": np.zeros((states, width)),
+    }
     others = {
         name: default if (value := getattr(given, name)) is None else _matrix(name, value, default.shape)
         for name, default in defaults.items()
@@ -105,7 +119,7 @@ def batch_shapes(system: System) -> list[tuple[int, ...]]:
     ]
 
 
-def _is_definite(xp: Any, matrix: Any) -> Any:
+def is_definite(xp: Any, matrix: Any) -> Any:
     """Whether every pivot of a symmetric matrix is positive."""
 
     def pivot(index: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -121,20 +135,35 @@ def _is_definite(xp: Any, matrix: Any) -> Any:
     return carry[1]
 
 
+def _unit_diagonal(xp: Any, cost: Any) -> Any:
+    scale = xp.sqrt(xp.abs(xp.where(xp.diag(cost) == 0, 1.0, xp.diag(cost))))
+    return cost / scale / scale[:, None]
+
+
+def _is_semidefinite(xp: Any, cost: Any) -> Any:
+    """A zero on the diagonal has no scale of its own, so its row must be negligible beside the greatest entry."""
+    empty = ((xp.diag(cost) != 0) | (xp.abs(cost) <= _ASYMMETRY * xp.abs(cost).max(initial=0))).all()
+    return empty & is_definite(xp, _unit_diagonal(xp, cost) + _INDEFINITENESS * xp.eye(len(cost)))
+
+
 def rules(xp: Any, system: System, *, costs: bool = False, noiseless: bool = False) -> Iterator[tuple[Any, str]]:
     """Whether each rule holds for one system, and what to say if not. `xp` is NumPy or its JAX twin."""
     for name in MATRICES:
         yield xp.isfinite(getattr(system, name)).all(), f"{_title(name)} has an entry that is NaN or infinite"
     noise, excitation = system.noise_variance, system.input_variance
-    yield (noise >= 0 if noiseless else noise > 0) & (noise < np.inf), "noise_variance must be positive and finite"
+    allowed, sign = (noise >= 0, "not negative") if noiseless else (noise > 0, "positive")
+    yield allowed & (noise < np.inf), f"noise_variance must be finite and {sign}"
     yield (excitation >= 0) & (excitation < np.inf), "input_variance must be finite and not negative"
-    for name, slack in {"state_cost": _ROUNDING, "input_cost": -_ROUNDING}.items() if costs else ():
-        cost = getattr(system, name)
-        scale = xp.sqrt(xp.abs(xp.where(xp.diag(cost) == 0, 1.0, xp.diag(cost))))
-        unit = cost / scale / scale[:, None]
-        kind = "semidefinite" if slack > 0 else "definite"
-        yield (xp.abs(unit - unit.T) <= _ROUNDING).all(), f"{_title(name)} must be symmetric"
-        yield _is_definite(xp, unit + slack * xp.eye(len(cost))), f"{_title(name)} must be positive {kind}"
+    if not costs:
+        return
+    for name in "state_cost", "input_cost":
+        unit = _unit_diagonal(xp, cost := getattr(system, name))
+        yield (xp.abs(unit - unit.T) <= _ASYMMETRY).all(), f"{_title(name)} must be symmetric"
+        yield _is_semidefinite(xp, cost), f"{_title(name)} must be positive semidefinite"
+    yield (
+        _is_semidefinite(xp, joint_cost(xp, system)),
+        "N (cross_cost) is too large for Q and R: a step's cost, x'Qx + u'Ru + 2 x'Nu, must never be negative",
+    )
 
 
 def require(checks: Iterator[tuple[Any, str]], place: str = "") -> None:
@@ -162,7 +191,10 @@ def spectral_radius(system: System) -> float:
 
 
 def load(path: str | os.PathLike[str], **fields: Any) -> System:
-    """Read A, and any of B, Q, R and K, from a text file or an .npz archive. `fields` add to those or replace them."""
+    """Read A, and any of B, Q, R, N and K, from a text file or an .npz archive.
+
+    `fields` of the `System` add to those or replace them.
+    """
     names = {letter: name for name, letter in MATRICES.items()}
     try:
         found = {names[letter]: matrix for letter, matrix in read_matrices(Path(path), [*names]).items()}

@@ -57,7 +57,7 @@ def test_riccati_on_degenerate_systems(matrices):
         (System(np.diag([0.5, 1]), B, 0), "modulus 1 has no cost"),
         (System(A, B, [[1, 2], [2, 1]]), "Q .* semidefinite"),
         (System(A, B, [[1, 0.5], [0, 1]]), "Q .* symmetric"),
-        (System(A, B, Q, 0), "R .* positive definite"),
+        (System(A, B, Q, -1), "R .* positive semidefinite"),
         (A, "needs inputs"),
     ],
 )
