@@ -1,6 +1,6 @@
 """Models of which a part is given, or is linear in given features."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +8,29 @@ import numpy as np
 from flax import struct
 
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.numerics.precision import known_value
 from jaxrl_bounds.numerics.status import InputError
+from jaxrl_bounds.planning import policy_iteration
 from jaxrl_bounds.structures.base import Structure, reward_unit
 from jaxrl_bounds.structures.constraints import Constraints, Known, Radii
 from jaxrl_bounds.structures.naming import Part, check_choice, check_shape, listed_pairs
+from jaxrl_bounds.structures.rounding import FLOAT32, UNDETERMINED, if_within, pinned, precision, span_of, unpinned
+
+_ROW_ROUNDING = 1e-6  # of each entry, as when it is written to six decimals
+NEAREST = "If that is rounding, give more digits, or in Python take the nearest model, structure.project(mdp)"
 
 
 class _Given(Structure):
     @property
     def convex(self) -> bool:
         return True
+
+    def excess(self, mdp: MDP, latent: Any) -> jax.Array:
+        """An entry may differ from the model's by the rounding of either. Rescaled rows no longer show theirs."""
+        known, errors = self.known(mdp), super().excess(mdp, latent)
+        rewards = jnp.where(mdp.mask, mdp.rewards, 0.0)
+        on_rewards = precision(known.rewards, rewards) * jnp.abs(rewards).ravel() / reward_unit(mdp)
+        return errors - jax.vmap(if_within)(errors, jnp.concatenate([FLOAT32 * mdp.transitions.ravel(), on_rewards]))
 
     def explain(self, mdp: MDP) -> str:
         known = self.known(mdp)
@@ -63,7 +76,10 @@ class KnownTransitions(_Given):
         check_shape(self, "transitions", mdp.transitions.shape)
 
     def known(self, mdp: MDP) -> Known:
-        return Known(transitions=self.transitions)
+        """A whole row that nearly sums to 1 is rescaled, as a model's is."""
+        sums = jnp.nan_to_num(self.transitions).sum(-1, keepdims=True)
+        whole = ~jnp.isnan(self.transitions).any(-1, keepdims=True) & (jnp.abs(sums - 1) < _ROW_ROUNDING * mdp.states)
+        return Known(transitions=self.transitions / jax.lax.stop_gradient(jnp.where(whole, sums, 1.0)))
 
     def radii(self, mdp: MDP) -> Radii:
         return Radii(transitions=_zero_if_given(self.transitions, mdp.mask[..., None]))
@@ -84,15 +100,23 @@ class KnownRewards(_Given):
         return Radii(rewards=_zero_if_given(self.rewards, mdp.mask))
 
 
+class _Rounding(NamedTuple):
+    """What is put down to rounding in the rewards or in the transitions. Both are `pinned`."""
+
+    misfit: jax.Array
+    leak: jax.Array
+
+
 class Linear(Structure):
     """r(x, a) = f(x, a) . w and p(y | x, a) = f(x, a) . m(y), for `features` f of shape (S, A, d).
 
-    `on` is "both", "rewards" or "transitions". Add a constant feature for an intercept.
+    `on` is "both", "rewards" or "transitions". Add a constant feature for an intercept. Only the span of the
+    features counts, and a model may miss it by their rounding.
     """
 
     features: Any
     on: Part = struct.field(pytree_node=False, default="both")
-    requirements = "features must be finite"
+    requirements = UNDETERMINED
 
     @property
     def convex(self) -> bool:
@@ -100,34 +124,80 @@ class Linear(Structure):
 
     def check(self, mdp: MDP) -> None:
         check_choice(self, "on", Part)
-        check_features(self.features, mdp)
+        check_features(self, self.features, mdp)
 
     def valid(self) -> jax.Array:
-        return jnp.isfinite(self.features).all()
+        return span_of(self.features).determined
+
+    def pruned(self, mask: Any) -> "Linear":
+        """Without the features of pairs that are never available, which must not make it invalid."""
+        if (mask := known_value(mask)) is None:
+            return self
+        return self.replace(features=self.features * mask.reshape(-1, *mask.shape[-2:], 1).any(0))
+
+    def _targets(self, mdp: MDP) -> dict[str, jax.Array]:
+        """Each part that is linear, with a row for each pair."""
+        parts = {"rewards": mdp.rewards[..., None] / reward_unit(mdp), "transitions": mdp.transitions}
+        return {
+            name: jnp.where(mdp.mask[..., None], part, 0.0).reshape(mdp.mask.size, -1)
+            for name, part in parts.items()
+            if self.on in ("both", name)
+        }
+
+    def latent(self, mdp: MDP) -> dict[str, _Rounding]:
+        """A part's misfit is forgiven if it is only rounding. If not, rows still keep that of their sums."""
+        span, own = span_of(self.features, mdp.mask), precision(jnp.where(mdp.mask, mdp.rewards, 0.0))
+        uniform = mdp.mask.reshape(-1, 1) / mdp.states
+        sums = if_within(span.leftover(uniform), span.rounding(uniform))
+
+        def rounding(name: str, part: jax.Array) -> _Rounding:
+            limit = span.rounding(part) + own * jnp.abs(part).max()
+            misfit = if_within(span.leftover(part), limit, sums if name == "transitions" else 0.0)
+            return _Rounding(pinned(misfit), pinned(jnp.zeros_like(span.basis)))
+
+        return {name: rounding(name, part) for name, part in self._targets(mdp).items()}
+
+    def branch(
+        self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
+    ) -> dict[str, _Rounding]:
+        """Where the features of the pairs that cannot change are dependent, rounding must not make them independent.
+
+        That would forbid a whole direction of change, and lower K by far more than rounding.
+        """
+        span, mdp = span_of(self.features, mdp.mask), jax.lax.stop_gradient(mdp)
+
+        def rounding(name: str, part: jax.Array) -> _Rounding:
+            held = fixed if name == "rewards" else policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)[0][2] == 0
+            leak = span.leak(held.ravel())
+            moved = span.without(leak).leftover(part) - span.leftover(part)
+            return _Rounding(pinned(unpinned(latent[name].misfit) + moved), pinned(leak))
+
+        return {name: rounding(name, part) for name, part in self._targets(mdp).items()}
 
     def constraints(self, mdp: MDP, latent: Any) -> Constraints:
-        """What least squares on the features leaves over."""
-        available = mdp.mask.reshape(-1, 1)
-        features = jnp.where(available, self.features.reshape(len(available), -1), 0.0)
-        sizes = jax.lax.stop_gradient(jnp.abs(features).max(0))
-        features /= jnp.where(sizes > 0, sizes, 1.0)
-        leftover = jnp.diag(1.0 * available[:, 0]) - features @ jnp.linalg.pinv(features, rtol=1e-10)
-        rewards = () if self.on == "transitions" else leftover @ mdp.rewards.ravel() / reward_unit(mdp)
-        rows = () if self.on == "rewards" else leftover @ mdp.transitions.reshape(len(available), -1)
-        return Constraints(zero=(rewards, rows))
+        """What least squares on the features leaves over, beyond rounding."""
+        span = span_of(self.features, mdp.mask)
+
+        def errors(part: jax.Array, rounding: _Rounding) -> jax.Array:
+            leftover = span.without(unpinned(rounding.leak)).leftover(part)
+            return leftover - jnp.where(span.determined, unpinned(rounding.misfit), jnp.nan)
+
+        return Constraints(zero={name: errors(part, latent[name]) for name, part in self._targets(mdp).items()})
 
     def explain(self, mdp: MDP) -> str:
-        rewards, rows = (
-            np.abs(np.reshape(part, (mdp.mask.size, -1))).sum(-1) for part in self.constraints(mdp, ()).zero
-        )
-        part, errors = ("reward", rewards * reward_unit(mdp)) if rewards.max() > rows.max() else ("row", rows)
+        if not span_of(self.features, mdp.mask).determined:
+            return f"on its available pairs, {UNDETERMINED}"
+        errors = {name: np.abs(part).sum(-1) for name, part in self.constraints(mdp, self.latent(mdp)).zero.items()}
+        name = max(errors, key=lambda name: errors[name].max())
+        part, unit = ("reward", reward_unit(mdp)) if name == "rewards" else ("row", 1.0)
         return (
-            f"the best linear fit misses the {part} of {listed_pairs(mdp, errors.argmax())} by {errors.max():.3g}. "
-            "If that is rounding, use the structure's project(mdp)"
+            f"the best linear fit misses the {part} of {listed_pairs(mdp, errors[name].argmax())} by "
+            f"{errors[name].max() * unit:.3g}. {NEAREST}"
         )
 
 
-def check_features(features: Any, mdp: MDP) -> None:
+def check_features(structure: Structure, features: Any, mdp: MDP) -> None:
     """Raise unless there is a vector of features for each pair."""
     if np.ndim(features) != 3 or np.shape(features)[:2] != mdp.mask.shape or not np.size(features):
-        raise InputError(f"features must have the shape ({mdp.states}, {mdp.actions}, d), not {np.shape(features)}")
+        wanted = f"({mdp.states}, {mdp.actions}, d), not {np.shape(features)}"
+        raise InputError(f"{type(structure).__name__}: features must have the shape {wanted}")

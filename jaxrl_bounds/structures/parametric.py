@@ -15,7 +15,9 @@ from jaxrl_bounds.numerics.status import InputError
 from jaxrl_bounds.planning import policy_iteration
 from jaxrl_bounds.structures.base import Structure, reward_unit
 from jaxrl_bounds.structures.constraints import Constraints
+from jaxrl_bounds.structures.known import NEAREST, check_features
 from jaxrl_bounds.structures.latent import fit_latent, split_latent
+from jaxrl_bounds.structures.rounding import UNDETERMINED, if_within, pinned, precision, span_of, unpinned
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +54,29 @@ class _Family(Structure):
         if not callable(self.function) or not isinstance(self.restarts, int) or not 0 <= self.restarts <= 100:
             raise InputError(f"{type(self).__name__} takes a function, its parameters, and from 0 to 100 restarts")
 
-    def latent(self, mdp: MDP) -> Any:
+    def _start(self, mdp: MDP) -> Any:
+        """The values that are searched over."""
         return jax.tree.map(lambda x: jnp.asarray(x, jnp.float64), self.parameters)
+
+    def _errors(self, mdp: MDP, values: Any) -> jax.Array:
+        """How a model differs from the member with these values, as one vector."""
+        raise NotImplementedError
+
+    def latent(self, mdp: MDP) -> Any:
+        """Those values, and the misfit that is put down to rounding."""
+        values = self._start(mdp)
+        return values, pinned(jnp.zeros_like(self._errors(mdp, values)))
+
+    def fit(self, mdp: MDP) -> Any:
+        """A model that was computed in float32 misses the family by that rounding, which is forgiven."""
+        values, _ = super().fit(mdp)
+        rewards = jnp.where(mdp.mask, mdp.rewards, 0.0)
+        own = precision(rewards, *(split_latent(leaf)[0] for leaf in jax.tree.leaves((self.parameters, self.data))))
+        limit = own * (1 + jnp.abs(rewards).max() / reward_unit(mdp))
+        return values, pinned(if_within(self._errors(mdp, values), limit))
+
+    def constraints(self, mdp: MDP, latent: Any) -> Constraints:
+        return Constraints(zero=self._errors(mdp, latent[0]) - unpinned(latent[1]))
 
     def branch(
         self, mdp: MDP, latent: Any, state: jax.Array, action: jax.Array, index: jax.Array, fixed: jax.Array
@@ -72,7 +95,7 @@ class _Family(Structure):
     def explain(self, mdp: MDP) -> str:
         return (
             f"the best parameters found from the given ones miss it by {float(self.violation(mdp)):.3g}. "
-            "Start nearer, or use the structure's project(mdp)"
+            f"{NEAREST}. If not, start nearer, and keep the parameters on a scale of about 1"
         )
 
 
@@ -87,8 +110,8 @@ class Parametric(_Family):
         restarts: the number of further searches for each pair, from random parameters.
     """
 
-    def constraints(self, mdp: MDP, latent: Any) -> Constraints:
-        made = self.function(latent, *self.data)
+    def _errors(self, mdp: MDP, values: Any) -> jax.Array:
+        made = self.function(values, *self.data)
         if not isinstance(made, MDP) and not (isinstance(made, tuple | list) and len(made) == 2):
             raise InputError("Parametric: the function must return an MDP or (transitions, rewards)")
         transitions, rewards = (made.transitions, made.rewards) if isinstance(made, MDP) else made
@@ -101,7 +124,7 @@ class Parametric(_Family):
             errors.append(jnp.where(mdp.mask, mdp.rewards - rewards, 0.0) / reward_unit(mdp))
         if isinstance(made, MDP) and made.reward_model == mdp.reward_model:
             errors.append(_law_errors(mdp, made))
-        return Constraints(zero=errors)
+        return Constraints(zero=errors).flat()[1]
 
 
 def _law_errors(mdp: MDP, made: MDP) -> tuple[jax.Array, ...]:
@@ -116,7 +139,9 @@ def _law_errors(mdp: MDP, made: MDP) -> tuple[jax.Array, ...]:
 
 
 def _linear(weights: jax.Array, features: jax.Array) -> jax.Array:
-    return features @ weights
+    """The weights are those of an orthogonal basis, so that the searches depend on the features' span alone."""
+    basis = span_of(features).basis
+    return (basis @ weights[: basis.shape[1]] * len(basis) ** 0.5).reshape(features.shape[:2])
 
 
 class QFunction(_Family):
@@ -125,15 +150,31 @@ class QFunction(_Family):
     Q(x, a) = r(x, a) - gain + p(. | x, a) . max Q. The arguments are those of `Parametric`.
     """
 
+    requirements = UNDETERMINED
+
     @classmethod
     def linear(cls, features: Any, **options: Any) -> Self:
         """The Q-functions that are linear in `features`, of shape (S, A, d)."""
         return cls(_linear, np.zeros(np.shape(features)[-1:]), (features,), **options)
 
-    def _values(self, mdp: MDP, parameters: Any) -> jax.Array:
-        return self._expect("result", self.function(parameters, *self.data), mdp.mask.shape)
+    def check(self, mdp: MDP) -> None:
+        super().check(mdp)
+        if self.function is _linear:
+            check_features(self, self.data[0], mdp)
 
-    def latent(self, mdp: MDP) -> Any:
+    def valid(self) -> jax.Array | bool:
+        return self.function is not _linear or span_of(self.data[0]).determined
+
+    def explain(self, mdp: MDP) -> str:
+        if self.function is not _linear:
+            return super().explain(mdp)
+        return f"the best linear fit misses its optimal Q-function by {float(self.violation(mdp)):.3g}. {NEAREST}"
+
+    def _values(self, mdp: MDP, parameters: Any) -> jax.Array:
+        values = self._expect("result", self.function(parameters, *self.data), mdp.mask.shape)
+        return values * reward_unit(mdp) if self.function is _linear else values
+
+    def _start(self, mdp: MDP) -> Any:
         """The parameters, fitted to the model's own Q-function, and the gain."""
         gains, bias, gaps = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)[0]
 
@@ -141,9 +182,9 @@ class QFunction(_Family):
             errors = jnp.where(mdp.mask, self._values(mdp, parameters) - bias[:, None] + gaps, 0.0)
             return (errors - mdp.mask * errors.sum() / mdp.mask.sum()).ravel() / reward_unit(mdp)
 
-        return fit_latent(errors, super().latent(mdp)), gains[0] / reward_unit(mdp)
+        return fit_latent(errors, super()._start(mdp)), gains[0] / reward_unit(mdp)
 
-    def constraints(self, mdp: MDP, latent: Any) -> Constraints:
-        values = self._values(mdp, latent[0])
-        errors = mdp.rewards + mdp.transitions @ jnp.where(mdp.mask, values, -jnp.inf).max(-1) - values
-        return Constraints(zero=jnp.where(mdp.mask, errors / reward_unit(mdp) - latent[1], 0.0))
+    def _errors(self, mdp: MDP, values: Any) -> jax.Array:
+        table, gain = self._values(mdp, values[0]), values[1]
+        errors = mdp.rewards + mdp.transitions @ jnp.where(mdp.mask, table, -jnp.inf).max(-1) - table
+        return jnp.where(mdp.mask, errors / reward_unit(mdp) - gain, 0.0).ravel()
