@@ -35,7 +35,9 @@ class System(struct.PyTreeNode):
     feedback: Any = None  # K, (inputs, states); by default 0
     noise_variance: Any = 1.0  # of each coordinate of w
     input_variance: Any = 1.0  # of each coordinate of v
-    cross_cost: Any = struct.field(default=None, metadata={"absent_if_zero": True})  # N, (states, inputs); by default 0
+    cross_cost: Any = struct.field(
+        default=None, metadata={"added": True, "was": 0}
+    )  # N, (states, inputs); by default 0
 
 
 def closed_loop(system: System) -> Any:
