@@ -44,10 +44,10 @@ def solve(
         columns["relative cost" if costs else "bias"] = plan.bias
     else:
         worth = ("discounted cost" if costs else "value") if discount < 1 else f"total {'cost' if costs else 'reward'}"
-        figures = {"discount": discount, "from the start": sign * plan.value + 0.0}
+        figures = {"discount": discount, "from start": sign * plan.value + 0.0}
         columns = {worth: plan.values}
     for name, value in (figures | extras).items():
-        line(f"{name:<13} {show(value)}")
+        line(f"{name:<14}{show(value)}")
     others = [
         ", ".join(f"{mdp.action_labels[a]}: {show(plan.gaps[s, a])}" for a in np.flatnonzero(mdp.mask[s]) if a != best)
         for s, best in enumerate(plan.policy)

@@ -94,11 +94,27 @@ def _settings(table: Table, numbers: dict[str, np.ndarray], pairs: tuple[int, ..
     return found
 
 
+def _folded(label: str) -> str:
+    """A label without what differs between two typings of one name."""
+    return "".join(normalize("NFKC", label).casefold().split()).rstrip(".")
+
+
+def _check_ends(table: Table, states: tuple[str, ...], state: np.ndarray, following: np.ndarray) -> None:
+    """Refuse a state with no rows that is another typed differently, since it would silently be terminal."""
+    acting = {_folded(states[index]): states[index] for index in np.unique(state)}
+    for index in np.setdiff1d(following, state):
+        if (other := acting.get(_folded(states[index]))) is not None:
+            raise InputError(
+                f"line {table.lines[(following == index).argmax()]}: the state {states[index]!r} has no rows, and "
+                f"looks like {other!r}: spell them alike, or if it is terminal, give it a row that stays put and pays 0"
+            )
+
+
 def _lookalikes(labels: tuple[str, ...]) -> list[str]:
     """A remark on the first two labels that may be one name, typed in two ways."""
     seen: dict[str, str] = {}
     for label in labels:
-        if (other := seen.setdefault("".join(normalize("NFKC", label).casefold().split()).rstrip("."), label)) != label:
+        if (other := seen.setdefault(_folded(label), label)) != label:
             return [f"{other!r} and {label!r} were read as different labels."]
     return []
 
@@ -114,6 +130,7 @@ def read_transition_list(path: Path, options: Options) -> MDP:
     pair, pairs = (*instance, state, action), (*[len(outcomes)] * len(instance), len(states), len(actions))
     check_size(*pairs[-2:])
     check_entries("the batch", (*pairs, len(states)))
+    _check_ends(table, states, state, following)
     paid = "cost" if "cost" in table.columns else "reward"
     numbers = _numbers(table, "probability", paid, *SETTINGS[1:])
     chances, pay = numbers["probability"], numbers[paid]

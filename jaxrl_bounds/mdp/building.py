@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_bounds.mdp import validation
-from jaxrl_bounds.mdp.description import Description, listing
+from jaxrl_bounds.mdp.description import Description
 from jaxrl_bounds.mdp.model import MDP, finite_means
 from jaxrl_bounds.mdp.terminal import (
+    NO_END_NOTE,
     Array,
     Terminal,
     check_terminal,
@@ -123,11 +124,12 @@ def _noted(mdp: MDP, zero_rows: Array, idle: Array) -> MDP:
     """The model, with notes on the actions and the states that were not given in full."""
     description, states, actions = mdp.description, mdp.state_labels, mdp.action_labels
     if zero_rows.any():
-        pairs = np.argwhere(zero_rows.reshape(-1, mdp.states, mdp.actions).any(0))[:5]
-        shown = listing((f"action {actions[action]} in state {states[state]}" for state, action in pairs), 4)
-        description = description.noting(f"{ZERO_ROWS_NOTE}: {shown}.")
+        pairs = np.argwhere(zero_rows.reshape(-1, mdp.states, mdp.actions).any(0))
+        shown = ", ".join(f"action {actions[action]} in state {states[state]}" for state, action in pairs[:3])
+        more = f", and {len(pairs) - 3:,} more" if len(pairs) > 3 else ""
+        description = description.noting(f"{ZERO_ROWS_NOTE}: {shown}{more}.")
     if idle.any():
-        description = description.noting(f"A state with no action is terminal: {named(idle[..., 0], states)}.")
+        description = description.noting(f"A state with no action is terminal ({named(idle[..., 0], states)}).")
     return mdp.replace(description=description)
 
 
@@ -166,10 +168,13 @@ def build(
     check_terminal(terminal)
     if reward_variance is not None and reward_model != "gaussian":
         raise InputError('a reward variance needs reward_model="gaussian" (--reward-model gaussian)')
-    if finite != (rewards is None) or (not finite and reward_values is not None):
+    if finite and rewards is not None:
         raise InputError(
-            'give either rewards, or reward_model="finite" with reward_values and reward_probabilities: not both'
+            'reward_model="finite" takes each pair\'s law in place of its mean: give reward_values and '
+            "reward_probabilities without rewards, or a transition list, or choose another reward model"
         )
+    if not finite and (rewards is None or reward_values is not None):
+        raise InputError('give either rewards, or reward_model="finite" with reward_values and reward_probabilities')
 
     transitions = _floats(xp, "transitions", transitions)
     if transitions.ndim not in (3, 4) or transitions.shape[-3] != transitions.shape[-1] or not len(transitions):
@@ -234,6 +239,8 @@ def build(
     mdp = _noted(mdp, zero_rows, idle)
     if terminal == "restart":
         mdp = _restarting(xp, mdp)
+    elif terminal and not terminal_states(mdp.transitions, mdp.rewards, mdp.mask).any():
+        mdp = mdp.replace(description=mdp.description.noting(NO_END_NOTE))
     mdp.validate()
     names = ("transitions", "start", "reward_probabilities") if finite else ("transitions", "start")
     laws = {name: getattr(mdp, name) for name in names}

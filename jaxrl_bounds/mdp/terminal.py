@@ -20,6 +20,7 @@ NOTES = {
     "absorb": _LAST_STEP + "a state that stays put and pays 0.",
     "restart": _LAST_STEP + "the start of the next.",
 }
+NO_END_NOTE = "No state is terminal, so the option terminal changed nothing."
 
 
 def check_terminal(terminal: str | None) -> None:
@@ -81,7 +82,7 @@ def restarted(
 def with_restarts_noted(description: Description, terminal: Array, labels: tuple[str, ...]) -> Description:
     """The description of a model after `restarted`, without what a saved file said of its ends before."""
     if not terminal.any():
-        return description.noting("No state is terminal, so the option terminal changed nothing.")
+        return description.noting(NO_END_NOTE)
     earlier = tuple(note for note in description.notes if not note.startswith(_LAST_STEP))
-    note = f"{NOTES['restart']} It never enters the terminal states: {named(terminal, labels)}."
+    note = f"{NOTES['restart']} Nothing then enters the terminal states ({named(terminal, labels)})."
     return dataclasses.replace(description, notes=earlier).noting(note)

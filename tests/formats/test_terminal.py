@@ -73,13 +73,13 @@ def test_a_saved_lake_restarts_as_gymnasiums_does(tmp_path):
     mdp = jb.load(tmp_path / "lake.npz", terminal="restart")
     np.testing.assert_allclose(mdp.transitions, jb.from_gymnasium(env).transitions)
     assert not any("stays put" in note for note in mdp.description.notes)
-    assert "terminal states: 5, 7, 11, 12, 15" in mdp.description.notes[-1]
+    assert "terminal states (5, 7, 11, 12, 15)" in mdp.description.notes[-1]
 
 
 def test_a_state_with_no_action_is_terminal():
     mdp = jb.load(CASES / "terminal_without_action.csv")
     assert jb.solve_discounted(mdp, 0.9).values == pytest.approx([6.2 / 0.82, 10, 0])
-    assert "A state with no action is terminal: end." in mdp.description.notes
+    assert "A state with no action is terminal (end)." in mdp.description.notes
 
 
 @given(st.integers(0, 2**32))

@@ -137,11 +137,12 @@ def test_settings_stand_in_any_one_row_and_must_agree(load):
         (CLEAN.replace("0.25", "0,25"), "line 3 has 6 cells.*decimal commas"),
         (CLEAN.replace(",-2", ""), "line 4 has 4 cells"),
         (CLEAN.replace("0.25", "0.24"), "state low, action wait: .* sum to 0.99"),
+        (CLEAN.replace("push,high", "push,High"), "line 4: the state 'High' has no rows, and looks like 'high'"),
         (HEADER + "0,0,0,0,1\n", "no state has an action"),
         (HEADER.replace(",", ";") + "0;0;0;1;1.250\n", "line 2, reward: '1.250' is ambiguous"),
         (HEADER + "".join(f"{i},0,{i},1,0\n" for i in range(2500)), "limit of 2,000 states"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_bad_files_get_the_file_the_place_and_the_cause(load, text, message):
     with pytest.raises(jb.InputError, match=f"model.csv: .*{message}"):
