@@ -173,8 +173,12 @@ def build(
             'reward_model="finite" takes each pair\'s law in place of its mean: give reward_values and '
             "reward_probabilities without rewards, or a transition list, or choose another reward model"
         )
-    if not finite and (rewards is None or reward_values is not None):
-        raise InputError('give either rewards, or reward_model="finite" with reward_values and reward_probabilities')
+    if not finite and rewards is None:
+        raise InputError('give rewards, or reward_model="finite" with reward_values and reward_probabilities')
+    if not finite and reward_values is not None:
+        raise InputError(
+            'give either rewards, or reward_model="finite" with reward_values and reward_probabilities: not both'
+        )
 
     transitions = _floats(xp, "transitions", transitions)
     if transitions.ndim not in (3, 4) or transitions.shape[-3] != transitions.shape[-1] or not len(transitions):
