@@ -35,7 +35,7 @@ def checked_discount(discount: Any) -> Any:
     if is_traced(discount):
         return discount
     if discount == 1:
-        raise InputError("a discount of 1 is only for planning (solve_discounted, solve --discount): give one below 1")
+        raise InputError("a discount of 1 has no finite values in general, so only planning takes it: give one below 1")
     if np.asarray(discount).dtype.kind not in "iuf" or not 0 <= discount < 1:
         raise InputError(f"the discount must be at least 0 and below 1, not {discount}")
     return float(discount)
