@@ -47,7 +47,8 @@ def test_each_instance_is_compared_with_its_own_constant():
     assert slopes["median_slope_over_floor"] == pytest.approx(2)
     single = [summary[key] for key in ("K", "K_lower", "gain", "floor")] + [summary["agents"]["mine"]["over_floor"]]
     assert np.isnan([*single, slopes["slope_over_K"], slopes["slope_over_floor"]]).all()
-    assert [row["median"] for row in tables["ratios"]] == pytest.approx([2, 2])
+    medians = tables["ratios"][0]["median regret over K log T"], tables["slope-ratios"][0]["median slope / K"]
+    assert medians == pytest.approx((2, 2)) and tables["ratios"][0]["share of 5 instances above 1"] == 0.8
     assert not any("K" in heading for name in ("regret", "slopes") for heading in tables[name][0])
 
 

@@ -72,9 +72,7 @@ def draw_means(
     for key, words in caution_names(unit).items():
         if names := [name for name, own in verdicts.items() if own[key]]:
             listed = ", ".join(names) if len(", ".join(names)) <= _WIDEST_CAUTION else counted(len(names), "learner")
-            entries.append(
-                (Line2D([], [], color="k", linestyle="", marker="$(!)$", markersize=9), f"{words}: {listed}")
-            )
+            entries.append((Line2D([], [], color="k", linestyle="", marker="*"), f"{words}: {listed}"))
     return entries
 
 

@@ -9,11 +9,10 @@ from jaxrl_bounds.study.asymptotics import log_slope
 from jaxrl_bounds.study.floors import Floors
 from jaxrl_bounds.study.reports.blocks import Block, Summary, Table
 from jaxrl_bounds.study.statistics import spread
+from jaxrl_bounds.study.wording import counted
 
 if TYPE_CHECKING:
     import xarray
-
-_SPREAD = ["instances", "least", "25%", "median", "75%", "greatest"]
 
 
 def summarise_instances(means: "xarray.Dataset", with_slopes: bool) -> Summary:
@@ -38,7 +37,7 @@ def summarise_instances(means: "xarray.Dataset", with_slopes: bool) -> Summary:
 def _cells(own: Summary, negated: bool = False) -> list[float]:
     (least, greatest), (low, high) = own["range"], own["quartiles"]
     rising = [least, low, own["median"], high, greatest]
-    return [own["instances"], *([0 - value for value in reversed(rising)] if negated else rising)]
+    return [0 - value for value in reversed(rising)] if negated else rising
 
 
 def constant_blocks(over: Summary, floors: Floors, costs: bool) -> Iterator[Block]:
@@ -48,9 +47,14 @@ def constant_blocks(over: Summary, floors: Floors, costs: bool) -> Iterator[Bloc
             f"For {over['not_tight']:,} of the instances only a floor under K is known. "
             "K may be greater than the figures below, and ratios to K less."
         )
-    rows = [[floors.name, *_cells(over["K_lower"])]] * bool(over["K_lower"]["instances"])
-    rows.append(["average cost" if costs else "gain", *_cells(over["gain"], negated=costs)])
-    yield Table("instances", "Spread over the instances", ["quantity", *_SPREAD], rows)
+    spreads = {floors.name: over["K_lower"], "average cost" if costs else "gain": over["gain"]}
+    rows = [
+        [name, own["instances"], *_cells(own, negated=name == "average cost")]
+        for name, own in spreads.items()
+        if own["instances"]
+    ]
+    headings = ["quantity", "instances", "least", "25%", "median", "75%", "greatest"]
+    yield from [Table("instances", "Spread over the instances", headings, rows)] * bool(rows)
 
 
 def ratio_blocks(over: Summary, floors: Floors) -> Iterator[Block]:
@@ -58,14 +62,14 @@ def ratio_blocks(over: Summary, floors: Floors) -> Iterator[Block]:
     if not (floors.values > 0).any():
         yield "No instance has a floor above 0 to compare with."
         return
-    names = {"over_floor": f"regret / ({floors.symbol} log T)", "slope_over_floor": f"slope / {floors.symbol}"}
-    rows = [
-        [learner, title, *_cells(own[key]), own[key]["share_above"]]
-        for key, title in names.items()
-        for learner, own in over["agents"].items()
-        if key in own
-    ]
     counts = {"zero_floor": f"whose {floors.name} is 0", "no_floor": "with no floor"}
     left_out = " and ".join(f"{over[key]:,} {words}" for key, words in counts.items() if over[key])
-    caption = f"Each instance against its own {floors.name}" + f", leaving out {left_out}" * bool(left_out)
-    yield Table("ratios", caption, ["learner", "ratio within an instance", *_SPREAD, "share above 1"], rows)
+    share = f"share of {counted(int((floors.values > 0).sum()), 'instance')} above 1"
+    for name, key, ratio in (
+        ("ratios", "over_floor", f"regret over {floors.symbol} log T"),
+        ("slope-ratios", "slope_over_floor", f"slope / {floors.symbol}"),
+    ):
+        agents = over["agents"].items()
+        if rows := [[agent, *_cells(own[key]), own[key]["share_above"]] for agent, own in agents if key in own]:
+            caption = f"Within each instance, {ratio}" + f", leaving out {left_out}" * bool(left_out)
+            yield Table(name, caption, ["learner", "least", "25%", f"median {ratio}", "75%", "greatest", share], rows)
