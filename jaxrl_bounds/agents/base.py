@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import jax
@@ -29,9 +29,21 @@ def setting(
     least: float = -math.inf,
     below: float = math.inf,
     most: float = math.inf,
+    was: float | None = None,
+    added: bool = False,
 ) -> Any:
-    """A numeric field of a learner, with its allowed range. An array of values makes a sweep."""
-    return dataclasses.field(default=default, metadata={"above": above, "least": least, "below": below, "most": most})
+    """A numeric field of a learner. An array of values makes a sweep.
+
+    Args:
+        default: its value unless another is given.
+        above, least, below, most: its allowed range. `above` and `below` exclude the limit itself.
+        was: the value that gives an earlier release's default behaviour. Studies and controllers that were saved
+            then go on at this value.
+        added: whether that release had no such setting at all, and behaved as this one does at `was`.
+    """
+    history = {} if was is None else {"was": was, "added": added}
+    limits = {"above": above, "least": least, "below": below, "most": most}
+    return dataclasses.field(default=default, metadata=limits | history)
 
 
 class Learner(Node):
@@ -40,6 +52,8 @@ class Learner(Node):
     reward_models: ClassVar[tuple[str, ...]] = tuple(_REWARDS)  # those that it can run on
     assumes_ergodic: ClassVar[bool] = False  # if so, any other model gets a warning
     assumes_mixing: ClassVar[bool] = False  # likewise, of an adversary's rounds
+    # Each release in which the same settings got another law, with what changed. Studies never mix runs across one.
+    revisions: ClassVar[Mapping[str, str]] = {}
 
     def _ranges(self) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
         for field in dataclasses.fields(self):
@@ -67,7 +81,7 @@ class Learner(Node):
         for field, inside in self._ranges():
             if not np.all(inside):
                 words = {"above": "above", "least": "at least", "below": "below", "most": "at most"}
-                limits = [f"{words[name]} {x:g}" for name, x in field.metadata.items() if math.isfinite(x)]
+                limits = [f"{word} {x:g}" for name, word in words.items() if math.isfinite(x := field.metadata[name])]
                 raise InputError(
                     f"{type(self).__name__}: {field.name} must be {' and '.join(limits) or 'finite'}, "
                     f"not {getattr(self, field.name)}"

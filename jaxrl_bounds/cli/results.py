@@ -1,4 +1,4 @@
-"""The commands that show a finished study: `report` and `export`."""
+"""The commands that show a study: `report` and `export`."""
 
 import os
 import sys

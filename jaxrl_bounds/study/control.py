@@ -146,9 +146,12 @@ class Controller:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], learner: Learner) -> "Controller":
-        """Go on exactly where `save` left off. The learner must be the one that was saved, with the same settings."""
+        """Go on exactly where `save` left off. The learner must be the one that was saved, with the same settings.
+
+        A setting whose default has changed since may be left out: it then keeps the former default.
+        """
         saved = snapshots.read(path, learner)
-        controller = cls(learner, saved.spec, seed=saved.progress["seed"])
+        controller = cls(saved.learner, saved.spec, seed=saved.progress["seed"])
         with plain_call():
             controller._state = saved.filled(controller._state)
         controller._pending = saved.progress["pending"] and tuple(saved.progress["pending"])

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
+import jax
 import numpy as np
 import pydantic
 
@@ -22,15 +23,18 @@ from jaxrl_bounds.study.keys import at, checked
 from jaxrl_bounds.study.named_models import find_model
 from jaxrl_bounds.study.named_structures import STRUCTURES
 from jaxrl_bounds.study.names import build_named, builder, parameters, unknown
+from jaxrl_bounds.study.running.definitions import Definition, definition_of
 from jaxrl_bounds.study.running.identity import Parts, digest
 from jaxrl_bounds.study.sources import Models
 
 Entry = str | dict[str, Any]
 Entries = Annotated[list[Entry], pydantic.Field(min_length=1)]
-Known = Mapping[str, Callable[..., Any]]
+Build = Callable[..., Any]
+Known = Mapping[str, Build]
 MAX_GRID = 10_000
 _COMPARED_INSTANCES = 16
 _OPTIONS = [field.name for field in dataclasses.fields(Options)]
+_last_seen: dict[str, tuple[Any, Definition]] = {}  # what each import path last gave in this process
 
 
 class Named(NamedTuple):
@@ -41,9 +45,10 @@ class Named(NamedTuple):
     build: Callable[..., Any]
 
 
-def _text(value: Any, separators: str = ", ") -> str:
+def setting_text(value: Any, separators: str = ", ") -> str:
+    """A value as it stands in a label."""
     if isinstance(value, list):
-        return separators[0].join(_text(item, separators[::-1]) for item in value)
+        return separators[0].join(setting_text(item, separators[::-1]) for item in value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -63,7 +68,7 @@ def _points(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator[
 
 
 def _joined(name: str, values: Mapping[str, Any]) -> str:
-    settings = ",".join(f"{key}={_text(value)}" for key, value in values.items())
+    settings = ",".join(f"{key}={setting_text(value)}" for key, value in values.items())
     return name + ("," if ":" in name else ":") + settings if settings else name
 
 
@@ -96,6 +101,8 @@ def _call_users(found: Any, values: dict[str, Any], *first: Any, **given: Any) -
 def _distinct(named: list[Named]) -> list[Named]:
     seen: dict[str, str] = {}
     for one in named:
+        if one.label in seen and not one.key:  # flags have no labels
+            raise InputError(f"{one.label} is named twice")
         if one.label in seen:
             raise InputError(f"{one.key}: {one.label!r} is already the label of {seen[one.label]}: give another label")
         seen[one.label] = one.key
@@ -110,10 +117,26 @@ class Resolver:
     modules: dict[str, str] = dataclasses.field(default_factory=dict)
     sources: Parts = dataclasses.field(default_factory=dict)
     keyed: bool = True  # false if the entries come from flags, which messages should not call keys
+    definitions: dict[str, Definition] = dataclasses.field(default_factory=dict)
+    learners: dict[str, Callable[[], Any]] = dataclasses.field(default_factory=dict)
 
     def place(self, key: str) -> str:
         """The key as messages name it."""
         return key if self.keyed else ""
+
+    def imported(self, kind: str, path: str, table: dict[str, Any]) -> tuple[Build, dict[str, Any], Definition | None]:
+        """For an entry with an import: what builds it from its settings, their defaults, and its code."""
+        found, sources = import_object(path, self.folder)
+        if (module := path.split(":")[0].removesuffix(".py")) != "__main__":  # whose code is sent to workers whole
+            self.modules[module] = self.folder
+        self.sources, definition = self.sources | sources, definition_of(found)
+        if definition.interactive or (
+            _last_seen.get(path, (None, None))[0] is found and _last_seen[path][1] != definition
+        ):
+            jax.clear_caches()  # a compiled program holds the helpers and globals that it was traced with
+        _last_seen[path] = found, definition
+        defaults = parameters(found) if isinstance(found, type) or inspect.isroutine(found) else {}
+        return functools.partial(_call_users, found), defaults, definition
 
     def _grid(self, kind: str, key: str, entry: Entry, known: Known) -> list[Named]:
         with at(key):
@@ -122,24 +145,22 @@ class Resolver:
             if bool(name) == bool(path):
                 raise InputError("give either a name or an import")
             if path:
-                found, sources = import_object(path, self.folder)
-                self.modules[path.split(":")[0].removesuffix(".py")], self.sources = self.folder, self.sources | sources
-            maker = found if path else builder(kind, name, known)
-            points = list(
-                _points(table, parameters(maker) if isinstance(maker, type) or inspect.isroutine(maker) else {})
-            )
+                make, defaults, definition = self.imported(kind, path, table)
+            else:
+                defaults, definition = parameters(builder(kind, name, known)), None
+            points = list(_points(table, defaults))
             swept = [own for own in table if points[0][own] is not table[own]]
 
             def one(values: dict[str, Any]) -> Named:
                 text = _joined(name or path.split(":")[1], values)
-                build = (
-                    functools.partial(_call_users, found, values)
-                    if path
-                    else functools.partial(build_named, kind, text, known)
-                )
+                build = functools.partial(make, values) if path else functools.partial(build_named, kind, text, known)
                 return Named(_joined(label, {own: values[own] for own in swept}) if label else text, key, build)
 
-            return [one(values) for values in points]
+            named = [one(values) for values in points]
+        if definition:  # a study has one event, whatever its label
+            self.definitions |= {"the event" if kind == "event" else f"the {kind} {x.label}": definition for x in named}
+        self.learners |= {x.label: x.build for x in named if kind == "learner"}
+        return named
 
     def named(self, kind: str, key: str, entries: Sequence[Entry], known: Known) -> list[Named]:
         """Each point of each entry."""

@@ -14,7 +14,7 @@ from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.study.entries import Resolver
 from jaxrl_bounds.study.keys import at, checked
 from jaxrl_bounds.study.kinds import KINDS
-from jaxrl_bounds.study.kinds.base import MAX_CASES
+from jaxrl_bounds.study.kinds.base import MAX_CASES, Study
 from jaxrl_bounds.study.names import unknown
 from jaxrl_bounds.study.running.jobs import Case, Plan
 
@@ -22,25 +22,30 @@ StudyLike = str | os.PathLike[str] | Mapping[str, Any]
 _MOST_BYTES = 2**20
 
 
-def plan_of(keys: Mapping[str, Any], folder: Path = Path(), *, keyed: bool = True) -> Plan:
-    """The work that a study's keys ask for. Its files and modules are looked for in the folder."""
+def study_of(keys: Mapping[str, Any]) -> Study:
+    """The keys, with their types checked and their defaults filled in."""
     if (kind := keys.get("kind", "regret")) not in tuple(KINDS):
         raise InputError(f"kind: {unknown('kind', str(kind), KINDS)}")
-    study, resolver = checked(KINDS[kind], {**keys, "kind": kind}), Resolver(str(folder.resolve()), keyed=keyed)
+    return checked(KINDS[kind], {**keys, "kind": kind})
+
+
+def plan_of(keys: Mapping[str, Any], folder: Path = Path(), *, keyed: bool = True) -> Plan:
+    """The work that a study's keys ask for. Its files and modules are looked for in the folder."""
+    study, resolver = study_of(keys), Resolver(str(folder.resolve()), keyed=keyed)
     cases: dict[str, Case] = {}
     with contextlib.chdir(folder):
         for case in study.cases(resolver):
             if cases.setdefault(case.name, case) is not case:
                 raise InputError(f"two cases are named {case.name}: give one another label")
             if len(cases) > MAX_CASES:
-                raise InputError(
-                    f"the study has over {MAX_CASES:,} cases, which is the limit: use instances, or split it"
-                )
+                other = ", or use instances, which share a case" * (study.kind == "regret")
+                raise InputError(f"the study has over {MAX_CASES:,} cases, which is the limit: split it{other}")
     try:
         text = tomli_w.dumps(study.model_dump(exclude_none=True))
     except TypeError as error:
         raise InputError(f"a study holds only what a TOML file can: {error}") from None
-    return Plan(list(cases.values()), text, tuple(resolver.modules.items()), resolver.sources)
+    code = tuple(resolver.modules.items()), resolver.sources, resolver.definitions
+    return Plan(list(cases.values()), text, *code, resolver.learners, resolver.folder)
 
 
 def read_study(study: StudyLike) -> Plan:

@@ -12,9 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from jaxrl_bounds.numerics import InputError
-from jaxrl_bounds.study.running.identity import Parts, digest
+from jaxrl_bounds.study.running.identity import PACKAGE, Parts, digest
 
-_PACKAGE = __name__.partition(".")[0]
 _imported: dict[str, tuple[str, str]] = {}  # the file and fingerprint of each module that came from a study's folder
 _importing = threading.Lock()
 
@@ -26,7 +25,9 @@ def _fingerprint(file: str) -> str:
 
 def _local_files(name: str, folder: str) -> dict[str, str]:
     """The files of the module, and of all that it imports, that lie in a folder."""
-    finder = modulefinder.ModuleFinder([folder], excludes=[_PACKAGE])
+    if name == "__main__":  # which is running, and is never imported again
+        return {}
+    finder = modulefinder.ModuleFinder([folder], excludes=[PACKAGE])
     try:
         finder.import_hook(name)
     except (ImportError, AttributeError):  # it is installed elsewhere, or is a package without an __init__.py
@@ -54,7 +55,7 @@ def import_module(name: str, folder: str) -> tuple[ModuleType, Parts]:
 
 
 def _sources(modules: list[Any]) -> Parts:
-    own = [module for module in modules if getattr(module, "__file__", None)]
+    own = [module for module in modules if Path(getattr(module, "__file__", None) or "").is_file()]
     return {f"the source of {module.__name__}": _fingerprint(module.__file__) for module in own}
 
 
@@ -69,5 +70,5 @@ def import_object(path: str, folder: str) -> tuple[Any, Parts]:
     except AttributeError:
         raise InputError(f"the module {name} has no {attribute}") from None
     kinds = [found] if inspect.isroutine(found) else inspect.getmro(found if isinstance(found, type) else type(found))
-    homes = {kind.__module__ for kind in kinds if kind.__module__.partition(".")[0] not in (_PACKAGE, "flax")}
+    homes = {kind.__module__ for kind in kinds if kind.__module__.partition(".")[0] not in (PACKAGE, "flax")}
     return found, sources | _sources([sys.modules.get(home) for home in sorted(homes)])

@@ -1,7 +1,7 @@
 """Running a study: what is missing, and then its results."""
 
-import json
 import os
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,15 +14,17 @@ from jaxrl_bounds.numerics.workers import Progress, default_workers
 from jaxrl_bounds.simulation import request
 from jaxrl_bounds.study import storage
 from jaxrl_bounds.study.files import StudyLike, read_study
+from jaxrl_bounds.study.reports import page
 from jaxrl_bounds.study.running import assembly
-from jaxrl_bounds.study.running.folder import CHUNKS, FORMAT_VERSION, MANIFEST, Manifest, locked
+from jaxrl_bounds.study.running.folder import CHUNKS, MANIFEST, Manifest, locked
 from jaxrl_bounds.study.running.identity import environment
 from jaxrl_bounds.study.running.jobs import Case, Job, Plan
 from jaxrl_bounds.study.running.pieces import Piece, tile
+from jaxrl_bounds.study.running.resuming import continued
 from jaxrl_bounds.study.running.schedule import COPIES, Budget, run_missing
-from jaxrl_bounds.study.running.store import InMemory, OnDisk, Store
+from jaxrl_bounds.study.running.store import InMemory, Store
 from jaxrl_bounds.study.running.workers import Machine, Workers, workers_for
-from jaxrl_bounds.study.stored import RESULTS, RESULTS_VERSION
+from jaxrl_bounds.study.stored import RESULTS
 
 if TYPE_CHECKING:
     import xarray
@@ -70,14 +72,7 @@ def _complete(plan: Plan, store: Store, workers: Workers, budget: Budget, progre
         progress(replicates(plan) - sum(piece.size for job, own in missing.items() if job.seeds for piece in own))
     workers.warn(list(missing))
     run_missing(missing, workers, store, budget, progress)
-    versions = {name: version for name, version in machine.environment.items() if name != "back end"}
-    stamp = {
-        "format_version": RESULTS_VERSION,
-        "study": plan.text,
-        "versions": json.dumps(versions),
-        "device": machine.device,
-    }
-    return [case._replace(frame=case.frame.assign_attrs(stamp, case=case.name)) for case in plan.cases]
+    return [assembly.stamped(case, plan.text, machine.device) for case in plan.cases]
 
 
 def run_in_memory(plan: Plan, workers: int | None = None, progress: Progress = None) -> "list[xarray.Dataset]":
@@ -94,29 +89,35 @@ def _manifest(folder: Path) -> Manifest:
     if manifest := Manifest.read(folder):
         return manifest
     storage.check_folder(folder, CHUNKS, MANIFEST)
-    return Manifest(format_version=FORMAT_VERSION)
+    return Manifest()
 
 
 def run_in_folder(
     plan: Plan, folder: Path, resources: Resources, progress: Progress = None, guarantees: bool = False
 ) -> dict[str, Path]:
     """Begin, resume or extend a study, and give the folder of each case's results."""
-    _manifest(folder).check(folder, plan, {} if resources.scheduler else environment())
+    continued(_manifest(folder), folder, plan, {} if resources.scheduler else environment())
     with workers_for(plan, resources.workers, resources.scheduler) as workers, locked(folder):
-        manifest, store = _manifest(folder), OnDisk(folder / CHUNKS)
-        manifest.check(folder, plan, workers.machine.environment)
-        (manifest := manifest.extended(plan, workers.machine.environment)).write(folder)
+        manifest, notes = continued(_manifest(folder), folder, plan, workers.machine.environment)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+        manifest.device, store = workers.machine.device, manifest.store(folder)
+        manifest.write(folder)
         cases = _complete(plan, store, workers, resources.budget, progress)
         # From here on, results may hold all these runs, so no later study may leave any out.
-        finished = {job.key: (job.title, job.instances, job.seeds or 1) for job in plan.jobs}
-        manifest.model_copy(update={"finished": finished}).write(folder)
+        manifest.finished = {manifest.name_of(job.key): (job.title, job.instances, job.seeds or 1) for job in plan.jobs}
+        manifest.finished_study = plan.text
+        manifest.write(folder)
         places = {case.name: folder / manifest.cases[case.name] for case in cases}
+        reported = [place for place in dict.fromkeys([folder, *places.values()]) if page.withdraw_report(place)]
         for case, place in zip(cases, places.values(), strict=True):
             place.mkdir(exist_ok=True)
             with atomic(place / RESULTS) as draft:
                 assembly.into_file(case, store, draft)
             with storage.open_results(place / RESULTS) as results:
                 storage.write_overview(results, place, guarantees)
+        for place in reported:
+            page.write_report(place)
     return places
 
 
@@ -149,9 +150,11 @@ def run_study(
 def forecast(plan: Plan, folder: Path | None, resources: Resources) -> dict[str, Any]:
     """The time, memory and disk that the rest of a study would take on this machine, from a few replicates."""
     machine, slots = Machine.here(), resources.workers or default_workers()
+    store: Store = InMemory()
     if folder is not None:
-        _manifest(folder).check(folder, plan, {} if resources.scheduler else machine.environment)
-    missing = _missing(plan, InMemory() if folder is None else OnDisk(folder / CHUNKS))
+        manifest, _ = continued(_manifest(folder), folder, plan, {} if resources.scheduler else machine.environment)
+        store = manifest.store(folder)
+    missing = _missing(plan, store)
     left = {job: sum(piece.size for piece in pieces) for job, pieces in missing.items()}
     rows: list[dict[str, Any]] = [
         {

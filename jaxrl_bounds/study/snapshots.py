@@ -50,6 +50,23 @@ def _settings(learner: Learner) -> dict[str, np.ndarray]:
     return dict(_kinds("setting", learner)) | _named("setting", learner)
 
 
+def _as_saved(name: str, value: T, arrays: dict[str, np.ndarray]) -> T:
+    """With the former default of each setting that is left at its present one, if the file was saved with that."""
+    if not isinstance(value, Learner):
+        return value
+    changes = {}
+    for field in dataclasses.fields(value):
+        place, given = f"{name}.{field.name}", getattr(value, field.name)
+        if isinstance(given, Learner):
+            changes[field.name] = _as_saved(place, given, arrays)
+        elif "was" in field.metadata:
+            if field.metadata.get("added"):
+                arrays.setdefault(place, np.asarray(field.metadata["was"]))
+            if np.all(given == field.default) and np.array_equal(arrays[place], field.metadata["was"]):
+                changes[field.name] = field.metadata["was"]
+    return value.replace(**changes) if changes else value
+
+
 def write(path: str | os.PathLike[str], learner: Learner, spec: Spec, state: Any, progress: dict[str, Any]) -> None:
     """Save, and replace the file in one step."""
     header = {"format_version": FORMAT_VERSION, "learner": learner.title, "reward_model": spec.reward_model} | progress
@@ -62,6 +79,7 @@ class Snapshot(NamedTuple):
     """A file's contents."""
 
     path: str
+    learner: Learner
     progress: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
@@ -92,15 +110,18 @@ def read(path: str | os.PathLike[str], learner: Learner) -> Snapshot:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = dict(archive)
         header = json.loads(str(arrays["controller"]))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        version = int(header["format_version"])
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is not a saved controller, or is damaged") from None
-    if (version := header["format_version"]) > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: upgrade it")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: upgrade jaxrl_bounds"
+        )
     if header["learner"] != getattr(learner, "title", None):
         raise InputError(f"{path} was saved by {header['learner']}: pass an instance of that learner")
-    settings = _settings(learner)
+    settings = _settings(learner := _as_saved("setting", learner, arrays))
     for name in sorted(settings.keys() | {name for name in arrays if name.startswith("setting")}):
         saved, given = arrays.get(name), settings.get(name)
         if saved is None or given is None or not np.array_equal(saved, given, saved.dtype.kind == "f"):
             raise InputError(f"{path} was saved with {name.removeprefix('setting.')} = {saved}, not {given}")
-    return Snapshot(str(path), header, arrays)
+    return Snapshot(str(path), learner, header, arrays)

@@ -5,11 +5,13 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_bounds.mdp import MDP, Description
+from jaxrl_bounds.numerics import InputError
 
 if TYPE_CHECKING:
     import xarray
 
 RESULTS, RESULTS_VERSION = "results.nc", 3
+RELEASE = "release"  # the variable that names the release of this package that made each run
 LONG_HORIZON = 10**6  # past it, a study of regret also shows regret and visits over log T
 PAIR = ("state", "action")
 MODEL_AXES: dict[str, tuple[str, ...]] = {
@@ -36,4 +38,8 @@ def stored_model(results: "xarray.Dataset") -> MDP:
 
 def findings(results: "xarray.Dataset") -> dict[str, Any]:
     """The figures that were worked out when the study finished."""
+    if "findings" not in results.attrs:
+        raise InputError(
+            "these runs have no summary until their study has finished, as that needs the code and the models that ran"
+        )
     return json.loads(results.attrs["findings"])

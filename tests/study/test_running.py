@@ -137,8 +137,8 @@ def test_a_full_disk_and_damaged_chunks_lose_only_those_chunks(file, finished, t
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(np, "savez", filling)
         jb.run_study(file, tmp_path, chunk=1)
-    with pytest.raises(jb.InputError, match="has not finished"):
-        study.load_results(tmp_path)
+    with pytest.warns(UserWarning, match="has not finished"):
+        assert np.isfinite(study.load_results(tmp_path)["regret"]).all()
     cut, flipped, *_ = (path for path in tmp_path.glob("chunks/*/*.npz") if "regret" in np.load(path))
     cut.write_bytes(cut.read_bytes()[:-40])
     flipped.write_bytes(flipped.read_bytes()[:300] + b"\xff" + flipped.read_bytes()[301:])

@@ -41,7 +41,7 @@ def report(folder: Path, /) -> int:
     """Write a study's report as one HTML page, with its figures and tables as files for a paper.
 
     Args:
-        folder: That of a finished study.
+        folder: That of a study. If it has not finished, this takes the runs that have.
     """
     from jaxrl_bounds.cli import results
 
@@ -53,7 +53,7 @@ def export(folder: Path, /, *, out: Path | None = None, final: bool = False) -> 
     """Write a study's runs as tidy CSV.
 
     Args:
-        folder: That of a finished study.
+        folder: That of a study. If it has not finished, this takes the runs that have.
         out: A new file; by default standard output.
         final: Keep only each run's last checkpoint.
     """

@@ -28,8 +28,8 @@ _LANES = 256
 def _summary(adversary: str, contests: dict[str, Contest], results: "xarray.Dataset") -> dict[str, Any]:
     rows = {
         label: summarise_runs(results["regret"][index, :, -1].values, results["status"][index].values)
-        | {"guarantee": contest.guarantee}
-        for index, (label, contest) in enumerate(contests.items())
+        | {"guarantee": contests[label].guarantee}
+        for index, label in enumerate(results["agent"].values.tolist())
     }
     rounds, horizon = next(iter(contests.values())).rounds, int(results["time"][-1])
     about = {

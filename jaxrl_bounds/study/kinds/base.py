@@ -1,17 +1,18 @@
 """What the kinds of study share: their common keys, and what their results depend on."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import pydantic
 
-from jaxrl_bounds.agents import LEARNERS
+from jaxrl_bounds.agents import LEARNERS, Learner
 from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.simulation import request
 from jaxrl_bounds.structures import Structure
 from jaxrl_bounds.study.entries import Entries, Named, Resolver
 from jaxrl_bounds.study.keys import at
-from jaxrl_bounds.study.running.identity import Parts, digest
+from jaxrl_bounds.study.running.identity import LEARNER, Parts, digest, revised
 from jaxrl_bounds.study.running.jobs import Case
 from jaxrl_bounds.study.sources import Models
 
@@ -75,9 +76,20 @@ def structure_parts(label: str, models: Models, structure: Structure | None) -> 
     return {} if structure is None else {f"the structure {label} of {models.name}": digest(structure)}
 
 
+def _revisions(learner: Any) -> Parts:
+    """Its own, and those of the learners inside it."""
+    parts: Parts = {}
+    for release, change in getattr(learner, "revisions", {}).items():
+        parts |= revised(f"{release} {type(learner).__name__}", f"from release {release}, {change}")
+    for field in dataclasses.fields(learner):
+        parts |= _revisions(inner) if isinstance(inner := getattr(learner, field.name), Learner) else {}
+    return parts
+
+
 def learner_parts(label: str, learner: Any, shared: Structure | None = None, parts: Parts | None = None) -> Parts:
     """A learner that uses the study's structure takes that structure's parts. Others share their runs among cases."""
+    revisions = _revisions(learner) if dataclasses.is_dataclass(learner) else {}
     if hasattr(learner, "structure") and (learner.structure is None or learner.structure is shared):
-        own = {f"the learner {label}": digest(learner.replace(structure=None))}
+        own = {LEARNER + label: digest(learner.replace(structure=None))} | revisions
         return own | (parts or {} if learner.structure is not None else {})
-    return {f"the learner {label}": digest(learner)}
+    return {LEARNER + label: digest(learner)} | revisions

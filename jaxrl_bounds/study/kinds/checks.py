@@ -44,10 +44,9 @@ class _CheckStudy(ModelStudy):
         raise NotImplementedError
 
     def _summary(self, checks: dict[str, Any], facts: dict[str, Any], results: "xarray.Dataset") -> dict[str, Any]:
-        runs = [{name: results[name][index].values for name in self.axes()} for index in range(len(checks))]
         rows = {
-            label: check.summarise(own, self.confidence)
-            for (label, check), own in zip(checks.items(), runs, strict=True)
+            label: checks[label].summarise({name: results[name][index].values for name in self.axes()}, self.confidence)
+            for index, label in enumerate(results["agent"].values.tolist())
         }
         divergences = getattr(next(iter(checks.values())), "divergences", None)
         return (

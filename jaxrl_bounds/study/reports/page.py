@@ -1,13 +1,19 @@
 """The report: one page that needs no other file, and its figures and tables as files for a paper."""
 
 import base64
+import collections
+import contextlib
+import functools
 import html
 import io
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from jaxrl_bounds.formats.writing import atomic
 from jaxrl_bounds.numerics import InputError
@@ -16,6 +22,7 @@ from jaxrl_bounds.study.reports.blocks import Block, Table, show
 from jaxrl_bounds.study.reports.spread import failed_runs, regret_spread
 from jaxrl_bounds.study.reports.views import view_of
 from jaxrl_bounds.study.storage import open_results, result_files
+from jaxrl_bounds.study.stored import RELEASE
 from jaxrl_bounds.study.wording import printable
 
 if TYPE_CHECKING:
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
 
 PAGE, FILES = "report.html", "report"
 _MARK = '<meta name="generator" content="jaxrl-bounds">'
+_LISTED = re.compile(rf"<!-- wrote ({FILES}(?:/[\w-]+)+\.(?:pdf|png|tex)) -->")
 _HEAD = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">{_MARK}
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -41,6 +49,10 @@ th {{ border-bottom-color: #555 }} .number {{ text-align: right }} td.number {{ 
 pre {{ background: #f5f5f5; padding: .8rem; overflow-x: auto }}
 </style>
 """
+_PENDING = (
+    _HEAD + "<p>This report is being renewed. If that was interrupted, run jaxrl-bounds report on its folder.</p>"
+)
+Save = Callable[[str, bytes], str]
 
 
 def _tag(name: str, text: object, attributes: str = "") -> str:
@@ -63,36 +75,58 @@ def _write(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
 
 
-def _picture(name: str, figure: "Figure", folder: Path) -> str:
+def _saved(folder: Path, inside: Path, name: str, data: bytes) -> str:
+    """Write one of the report's files, and give the comment by which the page lists it."""
+    (folder / inside).mkdir(parents=True, exist_ok=True)
+    _write(folder / inside / name, data)
+    return f"<!-- wrote {(inside / name).as_posix()} -->"
+
+
+def _picture(name: str, figure: "Figure", save: Save) -> str:
     import matplotlib  # slow to import
 
+    listed = ""
     for form, options in ("pdf", {"metadata": {"CreationDate": None}}), ("png", {"dpi": 200}):
         with io.BytesIO() as data, matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
             figure.savefig(data, format=form, **options)
-            _write(folder / f"{name}.{form}", picture := data.getvalue())
-    return f'<img alt="Plot: {html.escape(name)}" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
+            listed += save(f"{name}.{form}", picture := data.getvalue())
+    return (
+        listed
+        + f'<img alt="Plot: {html.escape(name)}" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
+    )
 
 
-def _case(results: "xarray.Dataset", folder: Path) -> Iterator[str]:
-    view = view_of(results)
-    summary = view.summary(results)
-    blocks: list[Block] = list(view.blocks(results, summary))
+def _provenance(results: "xarray.Dataset") -> Iterator[str]:
+    """What a reader must know of a study that was cut short, or that several releases ran."""
+    yield from [results.attrs["unfinished"]] if "unfinished" in results.attrs else []
+    if RELEASE in results and len(counts := collections.Counter(np.ravel(results[RELEASE]))) > 1:
+        shares = ", ".join(f"{count:,} by {release}" for release, count in sorted(counts.items()))
+        yield f"Several releases made these runs: {shares}. The export names each run's."
+
+
+def _case(results: "xarray.Dataset", save: Save) -> Iterator[str]:
+    view, blocks, pictures = view_of(results), list[Block](_provenance(results)), []
+    try:
+        summary = view.summary(results)
+    except InputError as error:
+        blocks.append(f"Note: {error}.")
+    else:
+        blocks += view.blocks(results, summary)
+        pictures = [_picture(name, figure, save) for name, figure in view.figures(results, summary).items()]
     blocks += regret_spread(results) if "regret" in results else []
     blocks += [failed_runs(results)] if "status" in results else []
-    pictures = [_picture(name, figure, folder) for name, figure in view.figures(results, summary).items()]
     for block in filter(None, blocks):
         if isinstance(block, Table):
-            _write(folder / f"{block.name}.tex", latex.tabular(block).encode())
-            yield from [*pictures, _table(block)]
+            yield from [*pictures, _table(block), save(f"{block.name}.tex", latex.tabular(block).encode())]
             pictures = []
         else:
             yield _tag("p", block)
     yield from pictures
 
 
-def _reproduction(results: "xarray.Dataset") -> Iterator[str]:
+def _reproduction(results: "xarray.Dataset", packages: dict[str, set[str]]) -> Iterator[str]:
     attributes = results.attrs
-    versions = ", ".join(f"{name} {version}" for name, version in json.loads(attributes["versions"]).items())
+    versions = ", ".join(f"{name} {' and '.join(sorted(own))}" for name, own in packages.items())
     yield _tag("h2", "How to reproduce it")
     yield _tag("p", f"Run on {attributes['device']} with {versions}, from the seed {attributes['base_seed']}.")
     yield _tag("p", "The same versions and kind of processor give the same numbers, however the work is split.")
@@ -105,23 +139,45 @@ def _reproduction(results: "xarray.Dataset") -> Iterator[str]:
         yield _table(Table("", "The learners' settings", ["learner", "settings"], rows))
 
 
+def withdraw_report(folder: Path) -> bool:
+    """Take back any report in a folder, with the files that it wrote, and say whether there was one."""
+    text = (folder / PAGE).read_text("utf-8", "replace") if (folder / PAGE).is_file() else ""
+    if _MARK not in text[:200]:
+        return False
+    for name in _LISTED.findall(text):
+        (folder / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # unless it is now empty
+            (folder / name).parent.rmdir()
+    _write(folder / PAGE, _PENDING.encode())
+    return True
+
+
 def write_report(folder: str | os.PathLike[str]) -> Path:
-    """Write `report.html` in a study's folder, and give its path. PDF, PNG and LaTeX files go in `report/`."""
+    """Write `report.html` in a study's folder, and give its path. PDF, PNG and LaTeX files go in `report/`.
+
+    Of a study that has not finished, it shows the runs that have. Running the study again renews the report.
+    """
     files = result_files(folder)
     folder = Path(folder).parent if Path(folder).is_file() else Path(folder)
-    page, ours = folder / PAGE, (folder / PAGE).is_file() and _MARK.encode() in (folder / PAGE).read_bytes()[:200]
-    if not ours and (taken := [name for name in (PAGE, FILES) if os.path.lexists(folder / name)]):
-        raise InputError(f"{folder / taken[0]} is not from a report, and is never overwritten: move it")
-    if not ours:  # so that a report that is cut short can be written again
-        _write(page, _HEAD.encode())
+    page, packages = folder / PAGE, collections.defaultdict[str, set[str]](set)
+    if not withdraw_report(folder):
+        if taken := [name for name in (PAGE, FILES) if os.path.lexists(folder / name)]:
+            raise InputError(f"{folder / taken[0]} is not from a report, and is never overwritten: move it")
+        _write(page, _PENDING.encode())  # so that a report that is cut short can be written again
+    (folder / FILES).mkdir(exist_ok=True)
     parts = [_HEAD, _tag("title", f"Study {folder.resolve().name}"), _tag("h1", f"Study {folder.resolve().name}")]
     if len(files) > 1:
         links = (_tag("a", name, f' href="#case-{index}"') for index, name in enumerate(files))
         parts += ["<ul>", *(f"<li>{link}</li>" for link in links), "</ul>"]
     for index, (name, file) in enumerate(files.items()):
-        (place := folder / FILES / file.parent.relative_to(folder)).mkdir(parents=True, exist_ok=True)
+        inside = file.parent.relative_to(folder) if isinstance(file, Path) else Path(f"unfinished-{index + 1}")
+        save = functools.partial(
+            _saved, folder, Path(FILES, inside if isinstance(file, Path) or len(files) > 1 else "")
+        )
         with open_results(file) as results:
-            parts += [_tag("h2", name, f' id="case-{index}"'), *_case(results, place)]
-            parts += _reproduction(results) if index == len(files) - 1 else []
+            for package, versions in json.loads(results.attrs["versions"]).items():
+                packages[package].update(versions.split(" and "))
+            parts += [_tag("h2", name, f' id="case-{index}"'), *_case(results, save)]
+            parts += _reproduction(results, packages) if index == len(files) - 1 else []
     _write(page, "\n".join([*parts, "</html>\n"]).encode())
     return page

@@ -1,52 +1,70 @@
-"""A study's folder: one process at a time, and only the study that it was begun with, or a larger one."""
+"""A study's folder: one process at a time, and the record of what it holds."""
 
 import contextlib
 import json
 import os
-import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import filelock
 import pydantic
 
 from jaxrl_bounds.formats.writing import DRAFT_PREFIX, atomic
 from jaxrl_bounds.numerics import InputError
-from jaxrl_bounds.study.running.identity import Parts, differences, digest
-from jaxrl_bounds.study.running.jobs import Plan
+from jaxrl_bounds.study.running.identity import BACK_END, Parts
+from jaxrl_bounds.study.running.store import OnDisk
 
 MANIFEST, CHUNKS, LOCK = "study.json", "chunks", ".lock"
-FORMAT_VERSION = 1
-_MOST_NAMED = 5
+FORMAT_VERSION = 2
+_Name = Annotated[str, pydantic.Field(pattern=r"^[\w-]*$")]  # of a folder inside the study's
+
+
+class Code(pydantic.BaseModel):
+    """A user's code, as it was when it ran."""
+
+    fingerprint: str
+    python: str  # only the same version gives the same fingerprint
+    jobs: list[_Name]  # those that depend on it
 
 
 class Manifest(pydantic.BaseModel):
-    """What a folder holds."""
+    """What a folder holds. A job is named by its folder of chunks."""
 
-    format_version: int
+    format_version: int = FORMAT_VERSION
     study: str = ""  # the last one run, as a study file
+    home: str = ""  # where its files were looked for
     parts: Parts = {}
-    environment: Parts = {}
-    cases: dict[str, str] = {}  # the folder of each one's results, relative to this
+    revisions: Parts = {}  # those among its jobs' parts
+    code: dict[str, Code] = {}
+    environment: Parts = {}  # of the last run
+    device: str = ""
+    unstamped: Parts = {}  # the environment of the chunks that do not name theirs
+    cases: dict[str, _Name] = {}  # the folder of each one's results, relative to this
+    jobs: dict[str, list[_Name]] = {}  # of each case
+    aliases: dict[str, _Name] = {}  # the names of the jobs whose learners were relabelled, by their keys
     finished: dict[str, tuple[str, int, int]] = {}  # the title, instances and seeds of each job in those results
+    finished_study: str = ""  # the one that gave them
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
-        """None if the folder has none."""
+        """In the present format. None if the folder has none."""
         if not (path := folder / MANIFEST).exists():
             return None
         try:
             fields = json.loads(path.read_bytes())
-            if fields["format_version"] <= FORMAT_VERSION:
-                manifest = cls(**fields)
-                if all(re.fullmatch(r"[\w-]*", place) for place in manifest.cases.values()):
-                    return manifest
-                raise ValueError(manifest.cases)
+            if (version := fields["format_version"]) < 2:  # which one environment ran, and whose chunks did not name it
+                ran, study = fields["environment"], fields["study"] if fields["finished"] else ""
+                fields |= {"unstamped": ran, "device": ran[BACK_END], "finished_study": study}
+            if version <= FORMAT_VERSION:
+                tomllib.loads(fields["study"]), tomllib.loads(fields["finished_study"])
+                return cls(**fields | {"format_version": FORMAT_VERSION})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path} is not the record of a study, or is damaged") from None
         raise InputError(
-            f"{path} has format version {fields['format_version']}, and this release reads {FORMAT_VERSION}: upgrade it"
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}: upgrade jaxrl_bounds"
         )
 
     def write(self, folder: Path) -> None:
@@ -54,40 +72,13 @@ class Manifest(pydantic.BaseModel):
         with atomic(folder / MANIFEST) as draft:
             draft.write_text(self.model_dump_json(indent=2), "utf-8")
 
-    def check(self, folder: Path, plan: Plan, environment: Parts) -> None:
-        """Raise unless the plan resumes or extends this study."""
-        changes = differences(self.parts | self.environment, plan.parts | environment)
-        if changes:
-            raise InputError(f"{folder} holds another study: {_some(changes)}. Undo that, or choose another folder")
-        asked = {job.key: job.whole for job in plan.jobs}
-        lost = [
-            title
-            if key not in asked
-            else f"{title} with {seeds:,} seeds" + f" of {instances:,} instances" * (instances > 1)
-            for key, (title, instances, seeds) in self.finished.items()
-            if key not in asked or len(asked[key].instances) < instances or len(asked[key].seeds) < seeds
-        ]
-        if lost:
-            raise InputError(
-                f"{folder} holds finished results, which are never overwritten, of {_some(lost)}. "
-                "Keep those in the study, or choose another folder"
-            )
+    def name_of(self, key: str) -> str:
+        """That of the job with this key."""
+        return self.aliases.get(key, key)
 
-    def extended(self, plan: Plan, environment: Parts) -> "Manifest":
-        """With the plan's parts and cases. A lone first case keeps its results at the top."""
-        alone = len(plan.cases) == 1 and not self.finished
-        cases = {case.name: self.cases.get(case.name, "" if alone else _slug(case.name)) for case in plan.cases}
-        changes = {"study": plan.text, "parts": self.parts | plan.parts, "environment": environment, "cases": cases}
-        return self.model_copy(update=changes)
-
-
-def _some(texts: list[str]) -> str:
-    return "; ".join(texts[:_MOST_NAMED]) + (f"; and {len(texts) - _MOST_NAMED:,} more" * (len(texts) > _MOST_NAMED))
-
-
-def _slug(name: str) -> str:
-    """Safe on any file system, and different for different names."""
-    return "-".join([*re.findall(r"[a-z0-9]+", name.lower()[:60]), digest(name)[1:7]])
+    def store(self, folder: Path) -> OnDisk:
+        """The folder's chunks."""
+        return OnDisk(folder / CHUNKS, self.aliases, self.unstamped)
 
 
 @contextlib.contextmanager

@@ -2,20 +2,35 @@
 
 import dataclasses
 import hashlib
-import importlib.metadata
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 
+import jaxrl_bounds
+
 Parts = dict[str, str]  # a fingerprint for each named thing, such as "the horizon" or "the model river.csv"
+PACKAGE, BACK_END = "jaxrl_bounds", "back end"  # in an environment
+LEARNER = "the learner "  # before its label, in the name of its part
+_REVISION = "revision "
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """A dataclass's fields. A setting that was added is left out while it keeps the behaviour from before."""
+    return {
+        field.name: getattr(value, field.name)
+        for field in dataclasses.fields(value)
+        if field.name != "_class"
+        and not (field.metadata.get("added") and np.array_equal(getattr(value, field.name), field.metadata["was"]))
+    }
 
 
 def _contents(value: Any) -> Iterator[bytes]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = (field.name for field in dataclasses.fields(value) if field.name != "_class")
-        yield from _contents([type(value), {name: getattr(value, name) for name in fields}])
+        yield from _contents([type(value), fields_of(value)])
     elif isinstance(value, Mapping):
         yield from _contents(sorted(value.items(), key=lambda item: str(item[0])))
     elif isinstance(value, list | tuple):
@@ -45,10 +60,36 @@ def digest(value: Any) -> str:
     return "#" + total.hexdigest()[:20]
 
 
+def revised(name: str, change: str) -> Parts:
+    """A part for the jobs whose numbers follow another law from some release on.
+
+    The `name`, such as "0.6.0 rounding", enters their keys, so it stays for ever. `change` is a clause for messages.
+    """
+    return {_REVISION + name: change}
+
+
+def revisions_in(parts: Parts) -> Parts:
+    """Those that come from `revised`."""
+    return {name: change for name, change in parts.items() if name.startswith(_REVISION)}
+
+
+def key_of(parts: Parts) -> str:
+    """The name of the runs that depend on these parts."""
+    return digest(parts | dict.fromkeys(revisions_in(parts), ""))[1:]
+
+
+def versions_of(parts: Parts) -> Iterator[tuple[Parts, list[str]]]:
+    """These parts, and then as they were before some of their revisions, each with the changes that it lacks."""
+    revisions = revisions_in(parts)
+    for count in range(len(revisions) + 1):
+        for later in itertools.combinations(revisions, count):
+            yield {name: parts[name] for name in parts if name not in later}, [revisions[name] for name in later]
+
+
 def environment() -> Parts:
-    """What a seed's path depends on, beside the study."""
-    versions = {name: importlib.metadata.version(name) for name in ("jaxrl_bounds", "jax", "jaxlib")}
-    return versions | {"back end": jax.default_backend()}
+    """What a seed's path depends on, beside the study. An install's metadata can lag behind the code that runs."""
+    versions = {PACKAGE: jaxrl_bounds.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
+    return versions | {BACK_END: jax.default_backend()}
 
 
 def differences(stored: Parts, given: Parts) -> list[str]:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxrl_bounds.numerics.workers import Progress
-from jaxrl_bounds.study.running.identity import Parts, digest
+from jaxrl_bounds.study.running.definitions import Definition
+from jaxrl_bounds.study.running.identity import Parts, key_of, revisions_in
 from jaxrl_bounds.study.running.pieces import Piece
 
 if TYPE_CHECKING:
     import xarray
 
 Arrays = dict[str, np.ndarray]
+STAMP = "versions"  # the entry of a chunk that holds, as JSON, the environment that ran it
 _PILOT_SECONDS = 0.2
 
 
@@ -35,7 +37,7 @@ class Job:
     @functools.cached_property
     def key(self) -> str:
         """The same for the same replicates, however many are asked for."""
-        return digest(self.parts)[1:]
+        return key_of(self.parts)
 
     @property
     def kept(self) -> int:
@@ -99,6 +101,9 @@ class Plan(NamedTuple):
     text: str = ""  # as a study file
     code: tuple[tuple[str, str], ...] = ()  # users' modules, each with the folder to import it from
     sources: Parts = {}  # noqa: RUF012  # the fingerprints of their files
+    definitions: Mapping[str, Definition] = {}  # of what was imported, under names such as "the learner Mine"
+    learners: Mapping[str, Callable[[], Any]] = {}  # what builds each, by its label
+    home: str = ""  # the folder in which its files were looked for
 
     @property
     def jobs(self) -> list[Job]:
@@ -107,5 +112,7 @@ class Plan(NamedTuple):
 
     @property
     def parts(self) -> Parts:
-        """All that the results depend on."""
-        return {name: mark for job in self.jobs for name, mark in job.parts.items()} | self.sources
+        """All that the results depend on, and that a later study in the same folder may not change."""
+        parts = {name: mark for job in self.jobs for name, mark in job.parts.items()}
+        revisions = revisions_in(parts)
+        return {name: mark for name, mark in parts.items() if name not in revisions} | self.sources

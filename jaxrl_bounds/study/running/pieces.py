@@ -1,7 +1,7 @@
 """Rectangles of instances and seeds: which are done, which are missing, and how to cut the next."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,3 +53,29 @@ def tile(whole: Piece, done: Iterable[Piece]) -> tuple[list[Piece], list[Piece]]
         instances = range(edges[0][rows[0]], edges[0][rows[-1] + 1])
         missing += [Piece(instances, range(edges[1][start], edges[1][stop])) for start, stop in turns.reshape(-1, 2)]
     return used, missing
+
+
+def _box(marked: np.ndarray) -> list[np.ndarray]:
+    """Indices along each axis, all of whose combinations are marked. The emptiest slices are dropped first."""
+    chosen = [np.arange(size) for size in marked.shape]
+    while not marked.all():
+        shares = [np.moveaxis(marked, axis, 0).reshape(size, -1).mean(1) for axis, size in enumerate(marked.shape)]
+        axis = min((axis for axis, own in enumerate(shares) if own.size > 1), key=lambda axis: shares[axis].min())
+        kept = shares[axis] > shares[axis].min()
+        kept[0] |= not kept.any()
+        chosen[axis], marked = chosen[axis][kept], marked.compress(kept, axis)
+    return chosen
+
+
+def boxes(marked: np.ndarray) -> Iterator[list[list[int]]]:
+    """Boxes, as indices along each axis, that hold each marked entry once and no other.
+
+    Each spans all that is left of the first axis if it can, so that learners stay side by side.
+    """
+    marked = marked.copy()
+    while marked.any():
+        begun = marked.reshape(len(marked), -1).any(1)
+        common = marked & marked[begun].all(0)
+        chosen = _box(common if common.any() else marked)
+        marked[np.ix_(*chosen)] = False
+        yield [own.tolist() for own in chosen]

@@ -2,12 +2,15 @@
 
 import concurrent.futures
 import dataclasses
+import json
 import time
 from collections import deque
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxrl_bounds.numerics.lanes import BYTES_PER_ENTRY
-from jaxrl_bounds.study.running.jobs import Job, Progress
+from jaxrl_bounds.study.running.jobs import STAMP, Job, Progress
 from jaxrl_bounds.study.running.pieces import Piece
 from jaxrl_bounds.study.running.store import Store
 from jaxrl_bounds.study.running.workers import Finished, Machine, Workers
@@ -62,7 +65,7 @@ def run_missing(
     queues = [_Queue(job, deque(pieces), sum(piece.size for piece in pieces)) for job, pieces in missing.items()]
     running: dict[concurrent.futures.Future[Finished], tuple[_Queue, Piece]] = {}
     finished: list[tuple[Job, Piece, Finished]] = []
-    began = time.monotonic()
+    began, stamp = time.monotonic(), {STAMP: np.array(json.dumps(workers.machine.environment))}
     while (queues := [queue for queue in queues if queue.left]) or running or finished:
         slots, seconds = workers.slots(), min(max((time.monotonic() - began) / 100, _SHORTEST), _LONGEST)
         while len(running) < slots and (ready := [queue for queue in queues if queue.left]):
@@ -72,7 +75,7 @@ def run_missing(
             running[workers.submit(queue.job, piece)] = queue, piece
         while finished:
             job, piece, result = finished.pop()
-            store.write(job, piece, result.arrays, result.place)
+            store.write(job, piece, result.arrays | stamp, result.place)
             if progress and job.seeds:
                 progress(piece.size)
         for future in concurrent.futures.wait(running, 1, concurrent.futures.FIRST_COMPLETED).done:

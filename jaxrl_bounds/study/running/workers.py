@@ -119,10 +119,10 @@ class _Cluster:
         return max(sum(self._client.nthreads().values()), 1)
 
     def submit(self, job: Job, piece: Piece) -> "Future[Finished]":
-        import cloudpickle  # which comes with Dask, and also takes a user's lambda
+        from jaxrl_bounds.study.running.sending import pickled  # which needs Dask's cloudpickle
 
         expected = self.machine.environment | self._plan.sources
-        return self._pool.submit(_on_worker, self._plan.code, expected, cloudpickle.dumps(job), piece)
+        return self._pool.submit(_on_worker, self._plan.code, expected, pickled(job), piece)
 
     def warn(self, jobs: list[Job]) -> None:
         for job in jobs:
