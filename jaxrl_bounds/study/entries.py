@@ -24,7 +24,7 @@ from jaxrl_bounds.study.named_models import find_model
 from jaxrl_bounds.study.named_structures import STRUCTURES
 from jaxrl_bounds.study.names import build_named, builder, parameters, unknown
 from jaxrl_bounds.study.running.definitions import Definition, definition_of
-from jaxrl_bounds.study.running.identity import Parts, digest
+from jaxrl_bounds.study.running.identity import Parts, digest, sketch
 from jaxrl_bounds.study.sources import Models
 
 Entry = str | dict[str, Any]
@@ -118,6 +118,8 @@ class Resolver:
     sources: Parts = dataclasses.field(default_factory=dict)
     keyed: bool = True  # false if the entries come from flags, which messages should not call keys
     definitions: dict[str, Definition] = dataclasses.field(default_factory=dict)
+    recipes: dict[str, Any] = dataclasses.field(default_factory=dict)  # all that each random model is drawn from
+    sketches: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # of each of those
     learners: dict[str, Callable[[], Any]] = dataclasses.field(default_factory=dict)
 
     def place(self, key: str) -> str:
@@ -185,6 +187,8 @@ class Resolver:
         def one(values: dict[str, Any]) -> Named:
             text = file or _joined(name, values)
             title = _joined(label, {own: values[own] for own in swept}) if label else text
+            if family and "seed" in parameters(family):
+                self.recipes[title] = text, options, count is None
             if count is None:
                 return Named(title, key, lambda: Models.of(title, find_model(text, **options)))
             return Named(title, key, lambda: Models.random(title, text, count, options))
@@ -194,7 +198,13 @@ class Resolver:
     def models(self, entries: Sequence[Entry]) -> list[tuple[str, Models]]:
         """Each, with its key."""
         named = _distinct([one for index, entry in enumerate(entries) for one in self.model(f"models[{index}]", entry)])
-        return [(one.key, built) for one, built in zip(named, build_all(named).values(), strict=True)]
+        built = build_all(named)
+        self.sketches |= {
+            name: sketch(models.first.transitions, models.first.rewards)
+            for name, models in built.items()
+            if name in self.recipes
+        }
+        return [(one.key, built[one.label]) for one in named]
 
     def structures(
         self, entries: Sequence[Entry | list[Entry]], models: Models

@@ -45,7 +45,7 @@ def plan_of(keys: Mapping[str, Any], folder: Path = Path(), *, keyed: bool = Tru
     except TypeError as error:
         raise InputError(f"a study holds only what a TOML file can: {error}") from None
     code = tuple(resolver.modules.items()), resolver.sources, resolver.definitions
-    return Plan(list(cases.values()), text, *code, resolver.learners, resolver.folder)
+    return Plan(list(cases.values()), text, *code, resolver.learners, resolver.sketches, resolver.folder)
 
 
 def read_study(study: StudyLike) -> Plan:

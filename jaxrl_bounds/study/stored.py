@@ -39,7 +39,5 @@ def stored_model(results: "xarray.Dataset") -> MDP:
 def findings(results: "xarray.Dataset") -> dict[str, Any]:
     """The figures that were worked out when the study finished."""
     if "findings" not in results.attrs:
-        raise InputError(
-            "these runs have no summary until their study has finished, as that needs the code and the models that ran"
-        )
+        raise InputError("these runs have no summary until their study has finished, as that needs the code that ran")
     return json.loads(results.attrs["findings"])

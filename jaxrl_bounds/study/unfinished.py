@@ -17,9 +17,8 @@ import numpy as np
 
 from jaxrl_bounds import agents, concentration, linear, models, structures
 from jaxrl_bounds.numerics import InputError
-from jaxrl_bounds.study.entries import Build, Entry, Resolver, setting_text
+from jaxrl_bounds.study.entries import Build, Resolver, setting_text
 from jaxrl_bounds.study.files import study_of
-from jaxrl_bounds.study.names import parameters
 from jaxrl_bounds.study.running.assembly import stamped
 from jaxrl_bounds.study.running.folder import CHUNKS, Manifest
 from jaxrl_bounds.study.running.identity import LEARNER, Parts, environment, key_of, revisions_in, versions_of
@@ -73,26 +72,29 @@ class _WithoutCode(Resolver):
         return make, dict.fromkeys(grids, 0), None
 
 
-def _planned(manifest: Manifest, folder: Path, faults: list[str]) -> Iterator[Case]:
-    """The cases whose models are still what they were. One that cannot be planned does not hide the others."""
+def _planned(manifest: Manifest, folder: Path, faults: list[str]) -> Iterator[tuple[Case, set[str]]]:
+    """The cases whose models are still what they were. One that cannot be planned does not hide the others.
+
+    Each comes with its parts that are not now as they were: those of stand-ins, or of a learner with new defaults.
+    """
     keys = tomllib.loads(manifest.study)
     labels = "\n".join([*manifest.parts, *manifest.cases])
     apart = [key for key in ("models", "systems", "structures") if key in keys and keys["kind"] != "adversarial"]
     homes = [home for home in map(Path, (manifest.home or folder.parent, folder.parent, folder, "")) if home.is_dir()]
     for entries in itertools.product(*(keys[key] for key in apart)):
         study, causes = study_of(keys | {key: [entry] for key, entry in zip(apart, entries, strict=True)}), []
-        drawn = all(map(_is_random, getattr(study, "models", [""])))  # another JAX or processor may round it otherwise
         for home in dict.fromkeys(home.resolve() for home in homes):
-            cases: list[Case] = []
+            cases, resolver = list[Case](), _WithoutCode(str(home), keyed=False, kind=keys["kind"], labels=labels)
             try:
                 with contextlib.chdir(home):
-                    cases += study.cases(_WithoutCode(str(home), keyed=False, kind=keys["kind"], labels=labels))
+                    cases += study.cases(resolver)
             except (InputError, OSError) as error:
                 causes.append(str(error))
-            changed = [name for case in cases for name in _differing(case, manifest) if _is_model(name) and not drawn]
-            causes += [f"{name} has changed" for name in changed[:1]]
+            differing = [_differing(case, manifest) - {*manifest.redrawn(resolver.sketches)} for case in cases]
+            changed = [name for own in differing for name in own if name.startswith(("the model ", "the system "))]
+            causes[:0] = [f"{name} has changed" for name in changed[:1]]
             if cases and not changed:
-                yield from cases
+                yield from zip(cases, differing, strict=True)
                 break
         else:
             faults.append(
@@ -100,18 +102,7 @@ def _planned(manifest: Manifest, folder: Path, faults: list[str]) -> Iterator[Ca
             )
 
 
-def _is_random(entry: Entry) -> bool:
-    name = entry if isinstance(entry, str) else entry.get("name", "")
-    family = models.FAMILIES.get(name.partition(":")[0])
-    return family is not None and "seed" in parameters(family)
-
-
-def _is_model(part: str) -> bool:
-    return part.startswith(("the model ", "the system "))
-
-
 def _differing(case: Case, manifest: Manifest) -> set[str]:
-    """The parts that are not now as they were: those of stand-ins, say, or of a learner with new defaults."""
     return {name for _, job in case.jobs for name, mark in job.parts.items() if manifest.parts.get(name, mark) != mark}
 
 
@@ -220,8 +211,6 @@ def _portions(
     if held is not None:
         done[np.ix_(*(np.isin(case.frame[axis], held[axis]) if axis in held else [0] for axis in axes))] = False
     note = f" They were made before this change: {'; '.join(changes)}." * bool(changes)
-    if "transitions" in case.frame and any(map(_is_model, differing)):
-        note += " The random model was drawn again here, and its numbers are not exactly those that ran."
     for box in boxes(done):
         trimmed = _trimmed(case, dict(zip(axes, box, strict=True)), note)
         yield Portion(_corrected(trimmed, store, differing), store)
@@ -239,11 +228,11 @@ def finished_portions(
     Each comes with the coordinates of its earlier results, whose runs are left out, or with None.
     """
     faults: list[str] = []
-    cases = [case for case in _planned(manifest, folder, faults) if case.name in manifest.cases]
-    taken, portions = {next(_names(job, manifest))[0] for case in cases for _, job in case.jobs}, {}
-    for case in cases:
+    cases = [own for own in _planned(manifest, folder, faults) if own[0].name in manifest.cases]
+    taken, portions = {next(_names(job, manifest))[0] for case, _ in cases for _, job in case.jobs}, {}
+    for case, differing in cases:
         if case.name in wanted:
             store, changes = _matched(case, folder, manifest, taken)
-            case, differing = stamped(case, manifest.study, manifest.device), _differing(case, manifest)
+            case = stamped(case, manifest.study, manifest.device)
             portions[case.name] = list(_portions(case, store, differing, changes, wanted[case.name]))
     return portions, list(dict.fromkeys(faults))

@@ -73,7 +73,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
             {"models": [{"name": "dense", "states": 3, "actions": 2, "instances": 3}], "structures": ["known-rewards"]},
             "cannot share",
         ),
-        ({"kind": "samples", "discount": [0.5, 1]}, "discount: a discount of 1"),
+        ({"kind": "samples", "discount": [0.5, 1]}, "discount: .*a discount of 1"),
         ({"kind": "samples", "epsilon": -1}, "epsilon: epsilon must be above 0"),
         ({"kind": "samples", "delta": 1}, "delta: delta must be above 0 and below 1"),
         ({"kind": "samples", "budget": 1e14}, r"learners\[0\]: the budget along a trajectory"),

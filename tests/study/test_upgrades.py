@@ -12,6 +12,7 @@ import tomllib
 from pathlib import Path
 from typing import ClassVar
 
+import jax
 import numpy as np
 import pandas
 import pytest
@@ -174,6 +175,22 @@ def test_results_whose_chunks_are_gone_are_not_replaced_by_another_releases(old)
     with pytest.raises(jb.InputError, match="chunks were deleted"):
         jb.run_study(keys, folder)
     assert set(exported(folder)["release"]) == {"0.4.0"}
+
+
+@pytest.mark.slow
+def test_a_random_model_goes_on_if_it_is_only_rounded_otherwise(old):
+    """The tests' compiler settings already give it other last bits than it had."""
+    record, counts = old / "drawn/study.json", []
+    keys = tomllib.loads(json.loads(record.read_text())["study"])
+    jb.run_study(keys, old / "drawn", progress=counts.append)
+    assert (counts[0], sum(counts)) == (6, 12)
+    now = jb.models.dense(jax.random.fold_in(jax.random.key(0), 0), 3, 2)
+    np.testing.assert_allclose(study.load_results(old / "drawn")["transitions"][0], now.transitions, rtol=1e-12)
+    fields = json.loads(record.read_text())
+    fields["parts"] |= {name: "#0" for name in fields["parts"] if "model" in name}
+    record.write_text(json.dumps(fields | {"sketches": dict.fromkeys(fields["sketches"], (0.5, 0.5))}))
+    with pytest.raises(jb.InputError, match=r"the model dense\S* has changed"):
+        jb.run_study(keys, old / "drawn")
 
 
 def test_a_missing_model_file_is_named(old):

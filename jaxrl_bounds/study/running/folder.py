@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
 import filelock
+import numpy as np
 import pydantic
 
 from jaxrl_bounds.formats.writing import DRAFT_PREFIX, atomic
@@ -37,6 +38,7 @@ class Manifest(pydantic.BaseModel):
     study: str = ""  # the last one run, as a study file
     home: str = ""  # where its files were looked for
     parts: Parts = {}
+    sketches: dict[str, list[float]] = {}  # of the random models
     revisions: Parts = {}  # those among its jobs' parts
     code: dict[str, Code] = {}
     environment: Parts = {}  # of the last run
@@ -44,7 +46,7 @@ class Manifest(pydantic.BaseModel):
     unstamped: Parts = {}  # the environment of the chunks that do not name theirs
     cases: dict[str, _Name] = {}  # the folder of each one's results, relative to this
     jobs: dict[str, list[_Name]] = {}  # of each case
-    aliases: dict[str, _Name] = {}  # the names of the jobs whose learners were relabelled, by their keys
+    aliases: dict[str, _Name] = {}  # the name of each job that is not named by its key
     finished: dict[str, tuple[str, int, int]] = {}  # the title, instances and seeds of each job in those results
     finished_study: str = ""  # the one that gave them
 
@@ -75,6 +77,15 @@ class Manifest(pydantic.BaseModel):
     def name_of(self, key: str) -> str:
         """That of the job with this key."""
         return self.aliases.get(key, key)
+
+    def redrawn(self, sketches: Mapping[str, list[float]]) -> Parts:
+        """The stored parts of those of these random models, and of their instances, that differ by rounding at most.
+
+        Their last bits depend on the processor and on how JAX compiles the draw. Each must have its stored recipe.
+        """
+        same = [name for name, own in sketches.items() if np.allclose(self.sketches.get(name, own), own, 0, 1e-9)]
+        names = {f"the model {name}" for name in same}
+        return {name: mark for name, mark in self.parts.items() if name in names or name.rpartition(" #")[0] in names}
 
     def store(self, folder: Path) -> OnDisk:
         """The folder's chunks."""

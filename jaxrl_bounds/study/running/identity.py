@@ -19,12 +19,12 @@ _REVISION = "revision "
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    """A dataclass's fields. A setting that was added is left out while it keeps the behaviour from before."""
+    """A dataclass's fields. One that was added is left out while it keeps the behaviour from before."""
     return {
         field.name: getattr(value, field.name)
         for field in dataclasses.fields(value)
         if field.name != "_class"
-        and not (field.metadata.get("added") and np.array_equal(getattr(value, field.name), field.metadata["was"]))
+        and not (field.metadata.get("added") and np.all(getattr(value, field.name) == field.metadata["was"]))
     }
 
 
@@ -58,6 +58,11 @@ def digest(value: Any) -> str:
     for part in _contents(value):
         total.update(hashlib.sha256(part).digest())
     return "#" + total.hexdigest()[:20]
+
+
+def sketch(*arrays: Any) -> list[float]:
+    """A number for each array, which rounding hardly moves."""
+    return [float(np.ravel(x) @ np.cos(np.arange(np.size(x)))) for x in map(np.asarray, arrays)]
 
 
 def revised(name: str, change: str) -> Parts:

@@ -103,6 +103,7 @@ class Plan(NamedTuple):
     sources: Parts = {}  # noqa: RUF012  # the fingerprints of their files
     definitions: Mapping[str, Definition] = {}  # of what was imported, under names such as "the learner Mine"
     learners: Mapping[str, Callable[[], Any]] = {}  # what builds each, by its label
+    sketches: Mapping[str, list[float]] = {}  # of its random models, by their names
     home: str = ""  # the folder in which its files were looked for
 
     @property

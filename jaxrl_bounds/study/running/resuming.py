@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_bounds.numerics import InputError
+from jaxrl_bounds.study.entries import Resolver
 from jaxrl_bounds.study.running.definitions import PYTHON
 from jaxrl_bounds.study.running.folder import Code, Manifest
 from jaxrl_bounds.study.running.identity import (
@@ -24,7 +25,7 @@ from jaxrl_bounds.study.running.identity import (
     revisions_in,
     versions_of,
 )
-from jaxrl_bounds.study.running.jobs import Plan
+from jaxrl_bounds.study.running.jobs import Job, Plan
 
 _MOST_NAMED = 5
 _SCRIPT = "the source of __main__"
@@ -44,6 +45,26 @@ def _former_defaults(learner: Any) -> dict[str, Any]:
     return {field.name: field.metadata["was"] for field in dataclasses.fields(learner) if "was" in field.metadata}
 
 
+def _recipes(study: str) -> dict[str, Any]:
+    resolver = Resolver("")
+    for entry in tomllib.loads(study).get("models", ()):
+        resolver.model("", entry)
+    return resolver.recipes
+
+
+def _as_stored(manifest: Manifest, plan: Plan) -> Parts:
+    """The plan's parts, with the stored fingerprint of each random model that is only rounded otherwise now."""
+    before, now, parts = _recipes(manifest.study), _recipes(plan.text), plan.parts
+    redrawn = manifest.redrawn({name: own for name, own in plan.sketches.items() if before.get(name) == now[name]})
+    return {name: redrawn.get(name, mark) for name, mark in parts.items()}
+
+
+def _versions(job: Job, parts: Parts) -> Iterator[tuple[Parts, Parts]]:
+    """Its parts under each law that it has had, as they are and as the folder has them."""
+    for own, _ in versions_of(job.parts):
+        yield own, {name: parts.get(name, mark) for name, mark in own.items()}
+
+
 def _follow_labels(manifest: Manifest, plan: Plan, parts: Parts) -> None:
     """A learner that spells out its former defaults has a new label. It takes over the runs under the old one."""
     left = {mark: name for name, mark in manifest.parts.items() if name.startswith(LEARNER) and parts.get(name) != mark}
@@ -52,7 +73,7 @@ def _follow_labels(manifest: Manifest, plan: Plan, parts: Parts) -> None:
         if old is None or name in manifest.parts or name in plan.definitions or old in manifest.code:
             continue
         if _former_defaults(build()):
-            for own, _ in (version for job in plan.jobs if name in job.parts for version in versions_of(job.parts)):
+            for _, own in (version for job in plan.jobs if name in job.parts for version in _versions(job, parts)):
                 before = key_of({old if part == name else part: mark for part, mark in own.items()})
                 manifest.aliases[key_of(own)] = manifest.name_of(before)
             del manifest.parts[old], left[parts[name]]
@@ -148,8 +169,10 @@ def _check_results(manifest: Manifest, folder: Path, plan: Plan, upgraded: bool)
 
 def continued(stored: Manifest, folder: Path, plan: Plan, environment: Parts) -> tuple[Manifest, list[str]]:
     """The folder's record once the plan has begun there, and warnings. Raise unless it resumes or extends the study."""
-    manifest, parts = stored.model_copy(deep=True), plan.parts
+    manifest, parts = stored.model_copy(deep=True), _as_stored(stored, plan)
     _follow_labels(manifest, plan, parts)
+    for own, kept in (version for job in plan.jobs for version in _versions(job, parts)):
+        manifest.aliases |= {key_of(own): manifest.name_of(key_of(kept))} if own != kept else {}
     _check_defaults(manifest, folder, plan, parts)
     changes, notes = _compare_code(manifest, folder, plan)
     upgrades = differences(manifest.environment, environment)
@@ -171,6 +194,7 @@ def continued(stored: Manifest, folder: Path, plan: Plan, environment: Parts) ->
     manifest.cases = {case.name: stored.cases.get(case.name, "" if alone else _slug(case.name)) for case in plan.cases}
     manifest.jobs = {case.name: [manifest.name_of(job.key) for _, job in case.jobs] for case in plan.cases}
     manifest.study, manifest.home, manifest.environment = plan.text, plan.home, environment
+    manifest.sketches = {**plan.sketches, **stored.sketches}
     manifest.revisions = {name: text for job in plan.jobs for name, text in revisions_in(job.parts).items()}
     # A script also holds the study's own keys. Once its code is on record, the rest of it may change.
     manifest.parts = {name: mark for name, mark in (manifest.parts | parts).items() if name != _SCRIPT}
