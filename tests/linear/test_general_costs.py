@@ -13,6 +13,7 @@ from scipy import linalg
 import jaxrl_bounds as jb
 from jaxrl_bounds.cli import main
 from jaxrl_bounds.linear import CertaintyEquivalence, System, ThompsonSampling, simulate_control, solve_riccati
+from jaxrl_bounds.study.running.identity import digest
 from tests.linear.noise import noise_of
 
 CASES = Path(__file__).parents[1] / "data" / "cases"
@@ -116,3 +117,15 @@ def test_thompson_sampling_finds_the_optimal_gain(r, n):
     runs = simulate_control(ThompsonSampling(), System(A, B, Q, r, FEEDBACK, cross_cost=n), 8000, 20)
     best, plain = (scipy_solution(A, B, Q, *costs)[1] for costs in ((r, n), ([[3.0]], 0 * B)))
     assert abs(runs.gains.mean(0) - best).max() < 0.05 < abs(best - plain).max() / 2
+
+
+def test_only_a_cross_term_changes_a_systems_fingerprint(tmp_path):
+    """The two constants are those that release 0.5.1 stored."""
+
+    def fingerprint(text):
+        (path := tmp_path / "plant.txt").write_text(text)
+        return digest(jb.linear.load(path))
+
+    plant = "A=[1.2 0.3; 0.2 0.5]\nB=[0.5; 1]\nK=[-0.9 -0.3]\n"
+    assert fingerprint("A=[0.9 0.3; 0.2 0.5]") == "#db2b6122d3f7378058c5"
+    assert fingerprint(plant) == "#13c639b68421f810dcd4" != fingerprint(plant + "N=[0; 0.1]")
