@@ -10,7 +10,7 @@ import jaxrl_bounds as jb
 from experiments.output import heading, row
 from jaxrl_bounds.study.cautions import cautions
 
-DOUBLING = "psrl:prior=1,growth=1"
+DOUBLING = "psrl:prior=1,growth=1,reward_prior=1,temperature=1"
 CASES = [
     ("riverswim", "ucrl2", 10**9, 1000),
     ("riverswim", "del", 10**6, 1000),

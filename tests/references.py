@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+CASES = Path(__file__).parent / "data/cases"
 MODELS = {model["name"]: model for model in json.loads((Path(__file__).parent / "data/reference.json").read_text())}
 
 

@@ -1,6 +1,5 @@
 """Optimistic posterior sampling."""
 
-import math
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -69,31 +68,32 @@ class AgrawalJia(Episodic):
     stops_after_quota: ClassVar[bool] = True
 
     def _samples(self, spec: Spec) -> jax.Array:
-        return jnp.ceil(self.samples_scale * spec.states * jnp.log(spec.mask.size / self.delta)).astype(jnp.int64)
+        level = jnp.log(spec.present_states * spec.actions / self.delta)
+        return jnp.ceil(self.samples_scale * spec.present_states * level).astype(jnp.int64)
 
     def init(self, spec: Spec) -> _Memory:
-        return _Memory(spec, jnp.zeros(spec.states), variety_tails(self._samples(spec), spec.states))
+        return _Memory(spec, jnp.zeros(spec.states), variety_tails(self._samples(spec), spec.present))
 
     def plan(self, memory: _Memory, counts: Counts, key: jax.Array) -> tuple[_Memory, Plan]:
         """Policy iteration over the draws. They are drawn again from their keys in each round, never stored."""
         spec, states = memory.spec, memory.spec.states
-        horizon = spec.horizon_at(counts.time)
+        horizon, size = spec.horizon_at(counts.time), spec.present_states
         omega, kappa = (scale * jnp.log(horizon / self.delta) for scale in (self.omega_scale, self.kappa_scale))
-        enough = jnp.sqrt(horizon * states / spec.actions) + 12 * omega * jnp.float64(states) ** self.power
+        enough = jnp.sqrt(horizon * size / spec.actions) + 12 * omega * size**self.power
         familiar = spec.mask & (counts.visits >= self.threshold_scale * enough)
         for_states, for_rows = streams.words(streams.origin(key), (2,))
 
         share = 1 / jnp.maximum(counts.visits, 1)[..., None]
-        means, level = counts.transitions * share, 3 * math.log(4 * states) * share
+        means, level = counts.transitions * share, 3 * jnp.log(4 * size) * share
         lows = jnp.maximum(means - jnp.sqrt(means * level) - level, 0)
         missing = 1 - expected(lows, jnp.ones(states))[..., None]
-        offered = drawn_outcomes(for_states, memory.variety, (spec.mask.size,))
+        offered = drawn_outcomes(for_states, memory.variety, spec.present, (spec.mask.size,))
 
         def best_rows(values: jax.Array) -> jax.Array:
             def redraw(carry: Carry) -> Carry:
                 rows, left = carry
                 pair = jnp.argmax(left)
-                weights = (entry(counts.transitions.reshape(-1, states), pair) + omega) / kappa
+                weights = (entry(counts.transitions.reshape(-1, states), pair) + omega * spec.present) / kappa
                 row = _best_draw(streams.word(streams.advance(for_rows, pair)), weights, values, self._samples(spec))
                 return put(rows, pair, row), left & ~one_hot(pair, left.size)
 

@@ -11,8 +11,9 @@ from jaxrl_bounds.agents.discounted import BOUNDED, Discounted, Pairs
 from jaxrl_bounds.agents.units import unit_scale
 from jaxrl_bounds.bounds.characteristic import Hardness, hardness
 from jaxrl_bounds.mdp import Counts, Spec
+from jaxrl_bounds.mdp.reach import without_absent
 from jaxrl_bounds.numerics import elementary
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import solve_present
 
 
 class Estimate(NamedTuple):
@@ -46,12 +47,10 @@ class Identifier(Discounted):
 
     def estimate(self, spec: Spec, counts: Counts) -> Estimate:
         """Solve the empirical model."""
-        model, scale = counts.empirical_model(spec), unit_scale(spec)
-        found, choice = policy_iteration(
-            model.transitions, model.rewards, spec.mask, self.max_iterations, self.discount
-        )
+        model, scale = without_absent(counts.empirical_model(spec), spec.present), unit_scale(spec)
+        found, choice = solve_present(model, self.max_iterations, self.discount)
         terms = hardness(model.transitions, found.bias / scale, found.gaps / scale, choice.policy, self.discount)
-        usable = ((found.gaps == 0).sum() == spec.states) & ((counts.visits > 0) == spec.mask).all()
+        usable = ((found.gaps == 0).sum() == spec.present_states) & ((counts.visits > 0) == model.mask).all()
         values = found.bias[:, None] - found.gaps
         return Estimate(model.transitions, values, choice.policy, terms, usable, choice.policy_status)
 
@@ -60,6 +59,6 @@ class Identifier(Discounted):
         return jnp.maximum(jnp.floor(self.growth * counts.time), 1)
 
 
-def row_penalties(visits: Pairs, outcomes: int) -> Pairs:
+def row_penalties(visits: Pairs, outcomes: int | jax.Array) -> Pairs:
     """(m - 1) log(e (1 + n / (m - 1))), which n KL of an estimated row exceeds by log(1 / d) with chance at most d."""
-    return (outcomes - 1) * (1 + elementary.log1p(visits / max(outcomes - 1, 1)))
+    return (outcomes - 1) * (1 + elementary.log1p(visits / jnp.maximum(outcomes - 1, 1)))

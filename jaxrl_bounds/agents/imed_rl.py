@@ -31,7 +31,7 @@ class IMEDRL(IndexPolicy):
 
     reward_models: ClassVar[tuple[str, ...]] = ("bernoulli", "finite", "known")
 
-    def pseudo_visits(self, states: int) -> float:
+    def pseudo_visits(self, states: jax.Array) -> float:
         return self.prior
 
     def trust_level(self, visits: jax.Array) -> jax.Array:

@@ -89,7 +89,7 @@ class IndexPolicy(Stepwise):
         """The paper's rule."""
         raise NotImplementedError
 
-    def pseudo_visits(self, states: int) -> jax.Array | float:
+    def pseudo_visits(self, states: jax.Array) -> jax.Array | float:
         """The weight of the uniform row that each estimate starts from."""
         return self.prior * states
 
@@ -103,9 +103,9 @@ class IndexPolicy(Stepwise):
 
     def init(self, spec: Spec) -> _Memory:
         states, zeros = spec.states, jnp.zeros(spec.mask.shape)
-        totals, values = zeros + self.pseudo_visits(states), unit_rewards(spec, spec.reward_values)
+        totals, values = zeros + self.pseudo_visits(spec.present_states), unit_rewards(spec, spec.reward_values)
         means = values.mean() if values.size else unit_means(spec, Counts.zeros(spec))
-        table = Table(jnp.repeat(totals[..., None] / states, states, -1), means * totals, totals, spec.mask)
+        table = Table(totals[..., None] / spec.present_states * spec.present, means * totals, totals, spec.mask)
         tallies = jnp.repeat(totals[..., None] / max(values.size, 1), values.size, -1)
         standing = _Standing(jnp.zeros(states, jnp.int64), jnp.zeros((states, states)), jnp.zeros((states, 3)))
         return _Memory(spec, table, zeros, tallies, jnp.float64(1), Basis.start(states), standing, jnp.int32(0))
@@ -126,6 +126,7 @@ class IndexPolicy(Stepwise):
 
     def _decide(self, memory: _Memory, state: jax.Array) -> _Standing:
         spec, bias = memory.spec, memory.basis.bias
+        hoped = jnp.where(spec.present, bias, bias.min())  # no index counts on getting to an absent state
         weights, earnings, totals, trusted = (entry(x, state) for x in memory.table)
         rows, rewards, available = weights / totals[:, None], earnings / totals, entry(spec.mask, state)
         view = View(
@@ -136,7 +137,7 @@ class IndexPolicy(Stepwise):
             reward_values=unit_rewards(spec, spec.reward_values),
             available=available,
             trusted=trusted,
-            bias=bias,
+            bias=hoped,
             values=jnp.where(available, rewards + rows @ bias, -jnp.inf),
             log_time=elementary.log(memory.time),
             tolerance=10 * memory.basis.tolerance,

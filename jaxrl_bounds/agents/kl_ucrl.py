@@ -27,14 +27,14 @@ class KLUCRL(Optimistic):
     damping: ClassVar[float] = 0.9
 
     def reward_radius(self, spec: Spec, counts: Counts) -> jax.Array:
-        level = jnp.log(4 * spec.mask.size * jnp.log(spec.horizon_at(counts.time)) / self.delta)
+        level = jnp.log(4 * spec.present_states * spec.actions * jnp.log(spec.horizon_at(counts.time)) / self.delta)
         return self.radius_scale * jnp.sqrt(level / (1.99 * sample_sizes(counts)))
 
     def row_sets(self, spec: Spec, counts: Counts) -> KLBall:
         log_horizon = jnp.log(spec.horizon_at(counts.time))
-        level = 1 + jnp.log(2 * spec.states * spec.mask.size * log_horizon / self.delta)
+        level = 1 + jnp.log(2 * spec.present_states**2 * spec.actions * log_horizon / self.delta)
         padded = level + 1 / log_horizon
-        budget = self.radius_scale**2 * spec.states * (level + (1 + 1 / padded) * jnp.log(padded))
+        budget = self.radius_scale**2 * spec.present_states * (level + (1 + 1 / padded) * jnp.log(padded))
         radius = jnp.where(counts.visits > 0, budget / sample_sizes(counts), jnp.inf)
         return KLBall(counts.empirical_model(spec).transitions, radius)
 

@@ -10,9 +10,11 @@ from jaxrl_bounds.agents.structured import Structured
 from jaxrl_bounds.agents.units import unit_means, unit_rewards
 from jaxrl_bounds.bounds import Tracker, exploration_rates, shared_rates
 from jaxrl_bounds.mdp import MDP, Counts, Spec
+from jaxrl_bounds.mdp.reach import without_absent
 from jaxrl_bounds.numerics import failed, max_kl, when
 from jaxrl_bounds.numerics.indexing import one_hot
-from jaxrl_bounds.planning import covers_all_states, extended_value_iteration, policy_iteration
+from jaxrl_bounds.planning import covers_all_states, extended_value_iteration
+from jaxrl_bounds.planning.present import solve_present
 
 
 class _Memory(struct.PyTreeNode):
@@ -74,9 +76,9 @@ class DEL(Structured, Episodic):
 
     def _solve(self, memory: _Memory, counts: Counts) -> _Memory:
         spec = memory.spec
-        model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
+        model, visits = without_absent(counts.empirical_model(spec), spec.present), counts.visits.astype(jnp.float64)
         level = (1 + self.margin) * jnp.log(counts.time + 2.0)
-        (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, spec.mask, self.max_iterations)
+        (_, bias, gaps), choice = solve_present(model, self.max_iterations)
         # Ties in an estimate mostly mean that no reward has been found yet, so they do not count as cover.
         covered = covers_all_states(model, one_hot(choice.policy, spec.actions)) | failed(choice.policy_status)
 
@@ -106,7 +108,8 @@ class DEL(Structured, Episodic):
         targets = jnp.maximum(targets, jnp.maximum(estimation_floor(visits.sum(-1, keepdims=True)), 1))
         goals = spec.mask * jnp.minimum(targets, visits + jnp.maximum(self.growth * visits, 1))
         # A solve costs a few times S^2 A steps, so waiting that long bounds the share of time spent on solving.
-        wait = jnp.minimum((self.growth / 2 * counts.time).astype(jnp.int64), model.transitions.size)
+        wait = jnp.minimum(self.growth / 2 * counts.time, spec.present_states**2 * spec.actions).astype(jnp.int64)
+        best = jnp.where(spec.present, best, jnp.argmax(spec.mask, -1))
         return _Memory(spec, best, goals, counts.time + wait, status, tracker)
 
     def _optimistic(self, spec: Spec, counts: Counts, model: MDP, level: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -125,5 +128,6 @@ class DEL(Structured, Episodic):
             1 / jnp.sqrt(counts.time + 1.0),
             self.max_iterations,
             damping=0.9,
+            present=spec.present,
         )
         return optimism.policy, optimism.status

@@ -57,7 +57,9 @@ class MBIE(Discounted, Episodic):
         """What is added to each reward, and the next state's greatest mean value. `level` is -log d."""
         sizes = sample_sizes(counts)
         width = self.radius_scale / jnp.sqrt(sizes)
-        radius = jnp.sqrt(2 * (math.log(max(2**spec.states - 2, 1)) + level)) * width
+        states = spec.present_states
+        subsets = jnp.maximum(states * math.log(2) + jnp.log1p(-(2 ** (1 - states))), 0)  # log(2^S - 2)
+        radius = jnp.sqrt(2 * (subsets + level)) * width
         bonus = jnp.sqrt((math.log(2) + level) / 2) * width * (spec.reward_model != "known")
         return bonus, lambda values: max_l1(counts.transitions, values, radius, sizes)
 
@@ -65,7 +67,7 @@ class MBIE(Discounted, Episodic):
         spec, limit = memory.spec, jnp.where(self.kept > 0, self.kept, NO_LIMIT)
         kept = memory.kept.merged(counts, counts.visits <= limit)
         most = jnp.where(self.kept > 0, self.kept, spec.horizon_at(counts.time))
-        bonus, best_next = self.optimism(spec, kept, jnp.log(2 * spec.mask.sum() * most / self.delta))
+        bonus, best_next = self.optimism(spec, kept, jnp.log(2 * spec.present_mask.sum() * most / self.delta))
         # A loop that pays 1 in place of an untried pair gives the same values and policy as Q = 1 / (1 - discount).
         tried = kept.visits > 0
         solution = extended_value_iteration(
@@ -75,6 +77,7 @@ class MBIE(Discounted, Episodic):
             (1 - self.discount) * self.epsilon / (1000 * unit_scale(spec)),
             self.max_iterations,
             start=memory.values,
+            present=spec.present,
         )
         left = limit - counts.visits
         quotas = jnp.where(left > 0, jnp.clip(jnp.floor(self.growth * counts.visits), 1, left), NO_LIMIT)

@@ -14,8 +14,9 @@ from jaxrl_bounds.agents.optimistic import sample_sizes
 from jaxrl_bounds.bounds.allocation import balanced_allocation, objective
 from jaxrl_bounds.concentration.kaufmann_koolen import calibration
 from jaxrl_bounds.mdp import Counts, Spec
+from jaxrl_bounds.mdp.reach import moves_of
 from jaxrl_bounds.numerics import elementary, when
-from jaxrl_bounds.planning.chains import strongly_connected
+from jaxrl_bounds.numerics.graphs import strongly_connected
 
 
 class _Memory(NamedTuple):
@@ -41,29 +42,30 @@ class MDPNaS(Identifier, Episodic):
     stops_after_quota: ClassVar[bool] = True
 
     def init(self, spec: Spec) -> _Memory:
-        level, pairs = jnp.log(2 / self.delta), spec.mask.sum()
+        level, pairs = jnp.log(2 / self.delta), spec.present_mask.sum()
         return _Memory(spec, jnp.zeros(spec.mask.shape), level + pairs * calibration(level / pairs), jnp.int64(-1))
 
     def _oracle(self, spec: Spec, estimate: Estimate) -> Pairs:
         def policy() -> Pairs:
-            shares = balanced_allocation(estimate.transitions, spec.mask, estimate.terms.needs).shares
-            chances = shares / shares.sum(-1, keepdims=True)
+            shares = balanced_allocation(estimate.transitions, spec.present_mask, estimate.terms.needs).shares
+            chances = jnp.where(spec.present[:, None], shares / shares.sum(-1, keepdims=True), uniform)
             return jnp.where(jnp.isnan(chances.sum()), uniform, chances)
 
         uniform = uniform_policy(spec).astype(jnp.float64)
-        connected = strongly_connected(jnp.where(spec.mask[..., None], estimate.transitions, 0.0).sum(1) > 0)
+        connected = strongly_connected(moves_of(estimate.transitions, spec.mask), spec.present)
         return when(estimate.usable & connected, policy, uniform)
 
     def plan(self, memory: _Memory, counts: Counts, key: jax.Array) -> tuple[_Memory, Plan]:
         spec, sizes, steps = memory.spec, sample_sizes(counts), self.stride(counts)
         estimate = self.estimate(spec, counts)
-        penalties = row_penalties(sizes, spec.states) + 3 * elementary.log1p(elementary.log(sizes))
-        threshold = memory.level + jnp.where(spec.mask, penalties, 0.0).sum()
+        penalties = row_penalties(sizes, spec.present_states) + 3 * elementary.log1p(elementary.log(sizes))
+        threshold = memory.level + jnp.where(spec.present_mask, penalties, 0.0).sum()
         sure = estimate.usable & (threshold * objective(estimate.terms.needs, sizes) <= 1)
         oracles = memory.oracles + steps * self._oracle(spec, estimate)
-        chance = (counts.time + 1.0) ** (-1 / jnp.where(self.path_length > 0, self.path_length + 1, spec.states))
-        policy = (1 - chance) * oracles / (counts.time + steps) + chance * uniform_policy(spec)
-        plan = Plan(
-            jnp.where(sure, estimate.terms.optimal, policy), NO_LIMIT, jnp.where(sure, NO_LIMIT, steps), estimate.status
+        chance = (counts.time + 1.0) ** (
+            -1 / jnp.where(self.path_length > 0, self.path_length + 1, spec.present_states)
         )
+        policy = (1 - chance) * oracles / (counts.time + steps) + chance * uniform_policy(spec)
+        named = jnp.where(spec.present[:, None], estimate.terms.optimal, policy)
+        plan = Plan(jnp.where(sure, named, policy), NO_LIMIT, jnp.where(sure, NO_LIMIT, steps), estimate.status)
         return memory._replace(oracles=oracles, stopped=jnp.where(sure, counts.time, -1)), plan

@@ -74,6 +74,7 @@ class Optimistic(Episodic):
             self.damping,
             start=memory.values if self.warm_start else None,
             notes=notes,
+            present=spec.present,
         )
 
 

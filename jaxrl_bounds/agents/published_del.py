@@ -1,5 +1,6 @@
 """Directed Exploration Learning, on the paper's schedule."""
 
+import dataclasses
 from typing import ClassVar
 
 import jax
@@ -12,8 +13,8 @@ from jaxrl_bounds.agents.lazy_del import estimation_floor
 from jaxrl_bounds.agents.units import unit_scale
 from jaxrl_bounds.bounds import exploration_rates, simplified_rates
 from jaxrl_bounds.mdp import Counts, Spec, Transition
-from jaxrl_bounds.planning import policy_iteration
 from jaxrl_bounds.planning.howard import expected
+from jaxrl_bounds.planning.present import solve_present
 
 
 class _Memory(struct.PyTreeNode):
@@ -55,23 +56,21 @@ class PublishedDEL(Stepwise):
         model, visits = counts.empirical_model(spec), counts.visits.astype(jnp.float64)
         state_visits = visits.sum(-1) + (jnp.arange(spec.states) == state)
         enough = jnp.log(jnp.maximum(state_visits, 1))[:, None] ** 2
-        trusted = spec.mask & (visits >= jnp.minimum(enough, visits.max(-1, keepdims=True)))
-        (_, bias, trusted_gaps), choice = policy_iteration(
-            model.transitions, model.rewards, trusted, self.max_iterations
-        )
+        trusted = spec.present_mask & (visits >= jnp.minimum(enough, visits.max(-1, keepdims=True)))
+        (_, bias, trusted_gaps), choice = solve_present(dataclasses.replace(model, mask=trusted), self.max_iterations)
         optimal = trusted_gaps == 0
 
         log_time = jnp.log(counts.time + 1.0)
         threshold = self.truncation * unit_scale(spec) / (1 + jnp.log(jnp.maximum(log_time, 1)))
         totals = model.rewards + expected(model.transitions, bias)
         gaps = jnp.where(trusted, totals, -jnp.inf).max(-1, keepdims=True) - totals
-        gaps = jnp.where(spec.mask & ~optimal & (gaps > threshold + choice.tolerance), gaps, 0.0)
+        gaps = jnp.where(spec.present_mask & ~optimal & (gaps > threshold + choice.tolerance), gaps, 0.0)
         if self.simplified:
             rates = simplified_rates(model, bias, gaps)
         else:  # a confusing model need only bring the gap down to the threshold
             rates = exploration_rates(model, bias, jnp.maximum(gaps - threshold, 0), choice.tolerance)
         targets = jnp.nan_to_num(rates, nan=jnp.inf) * (1 + self.margin) * (1 + log_time)
-        feasible = ~(spec.mask & ~optimal & (gaps == 0)).any()
+        feasible = ~(spec.present_mask & ~optimal & (gaps == 0)).any()
 
         here, best, available = visits[state], optimal[state], spec.mask[state]
         monotonize = (~best | (here < enough[state] + 1)).all()

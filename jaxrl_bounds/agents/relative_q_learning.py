@@ -41,7 +41,8 @@ class RelativeQLearning(Stepwise):
 
     def init(self, spec: Spec) -> _Memory:
         values, offset = jnp.where(spec.mask, 0.0, -jnp.inf), jnp.nan_to_num(spec.reward_range[0], neginf=0.0)
-        return _Memory(values, jnp.zeros(values.shape), jnp.float64(0), 1 / spec.mask.sum(), offset, unit_scale(spec))
+        share = 1 / spec.present_mask.sum()
+        return _Memory(values, jnp.zeros(values.shape), jnp.float64(0), share, offset, unit_scale(spec))
 
     def act(self, memory: _Memory, state: jax.Array, key: jax.Array) -> tuple[_Memory, jax.Array]:
         position, values = streams.origin(key), entry(memory.values, state)

@@ -23,10 +23,10 @@ class UCRL2(Optimistic):
         return jnp.log(2 * spec.actions * (counts.time + 1.0) / self.delta)
 
     def reward_radius(self, spec: Spec, counts: Counts) -> jax.Array:
-        level = self._level(spec, counts) + jnp.log(spec.states)
+        level = self._level(spec, counts) + jnp.log(spec.present_states)
         return jnp.sqrt(3.5 * level) * (self.radius_scale / jnp.sqrt(sample_sizes(counts)))
 
     def row_sets(self, spec: Spec, counts: Counts) -> L1Ball:
         sizes = sample_sizes(counts)
-        radius = jnp.sqrt(14 * spec.states * self._level(spec, counts)) * (self.radius_scale / jnp.sqrt(sizes))
+        radius = jnp.sqrt(14 * spec.present_states * self._level(spec, counts)) * (self.radius_scale / jnp.sqrt(sizes))
         return L1Ball(counts.transitions, sizes, jnp.where(counts.visits > 0, radius, 2.0))

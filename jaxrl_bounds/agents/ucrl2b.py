@@ -16,17 +16,18 @@ class UCRL2B(Optimistic):
     The settings are those of `Optimistic`.
     """
 
-    def _levels(self, counts: Counts) -> jax.Array:
+    def _levels(self, spec: Spec, counts: Counts) -> jax.Array:
         sizes = sample_sizes(counts)
-        return jnp.log(6 * sizes.size * sizes / self.delta) / sizes
+        return jnp.log(6 * spec.present_states * spec.actions * sizes / self.delta) / sizes
 
     def _radius(self, variance: jax.Array, level: jax.Array) -> jax.Array:
         return self.radius_scale * (2 * jnp.sqrt(variance * level) + 6 * level)
 
     def reward_radius(self, spec: Spec, counts: Counts) -> jax.Array:
-        return self._radius(unit_variances(spec, counts), self._levels(counts))
+        return self._radius(unit_variances(spec, counts), self._levels(spec, counts))
 
     def row_sets(self, spec: Spec, counts: Counts) -> Box:
         rows = counts.transitions * (1 / sample_sizes(counts))[..., None]
-        radius = self._radius(rows * (1 - rows), jnp.where(counts.visits > 0, self._levels(counts), 1e100)[..., None])
+        levels = jnp.where(counts.visits > 0, self._levels(spec, counts), 1e100)
+        radius = self._radius(rows * (1 - rows), levels[..., None])
         return Box.between(rows - radius, rows + radius)

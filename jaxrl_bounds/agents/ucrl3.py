@@ -56,7 +56,7 @@ class UCRL3(Optimistic):
     def _levels(self, spec: Spec, visits: jax.Array) -> tuple[jax.Array, jax.Array]:
         """beta_n and l_n / n. One sample or none gives an interval that holds everything."""
         n = jnp.maximum(visits, 2).astype(jnp.float64)
-        surprise = jnp.log((3 + 3 * spec.states) * spec.mask.size / self.delta)
+        surprise = jnp.log((3 + 3 * spec.present_states) * spec.present_states * spec.actions / self.delta)
         width = jnp.sqrt((1 + 1 / n) * (jnp.log1p(n) + 2 * surprise) / n)
         level = _PEELING * (jnp.log(jnp.log(n) * jnp.log(_PEELING * n) / math.log(_PEELING) ** 2) + surprise) / n
         scale = self.radius_scale
@@ -100,7 +100,7 @@ class UCRL3(Optimistic):
         threshold = self.support_threshold * (ones @ reached) / sample_sizes(counts).max() ** (2 / 3)
 
         def best_next(values: jax.Array, sweeps: jax.Array) -> tuple[jax.Array, jax.Array]:
-            patient = sweeps < self.support_sweeps * spec.states
+            patient = sweeps < self.support_sweeps * spec.present_states
             return _best_on_support(box, reached, threshold * patient, values).reshape(visits.shape).T, sweeps + 1
 
         return memory._replace(notes=intervals), self.iterate(memory, counts, best_next, jnp.int64(0))

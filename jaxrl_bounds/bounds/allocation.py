@@ -55,6 +55,10 @@ class _Problem(NamedTuple):
     mask: Bool[Array, "S A"]
     needs: Needs
 
+    def first(self) -> Bool[Array, " S"]:
+        """The first state that has an action."""
+        return one_hot(jnp.argmax(self.mask.any(-1)), len(self.mask))
+
     def program(self) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The constraints on (spare, levels), the map from those to shares, and the levels' weights.
 
@@ -62,7 +66,7 @@ class _Problem(NamedTuple):
         """
         states, actions = self.mask.shape
         flows = (self.transitions - jnp.eye(states)[:, None]).reshape(-1, states).T
-        rows = jnp.where(jnp.arange(states)[:, None] == 0, 1.0, flows) * self.mask.ravel()
+        rows = jnp.where(self.first()[:, None], 1.0, flows) * self.mask.ravel()
         totals = self.needs.sum((1, 2))
         patterns = self.needs.reshape(-1, states * actions) / totals[:, None]
         return jnp.concatenate([rows, rows @ patterns.T], 1), patterns, totals / lax.stop_gradient(totals.sum())
@@ -112,7 +116,7 @@ def _give(now: _Point, pairs: int) -> jax.Array:
 
 def _interior_point(problem: _Problem) -> _Point:
     matrix, _, weights = problem.program()
-    pairs, first = problem.mask.size, 1.0 * one_hot(jnp.int64(0), len(matrix))
+    pairs, first = problem.mask.size, 1.0 * problem.first()
     live = jnp.concatenate([problem.mask.ravel(), jnp.ones(weights.shape, bool)])
 
     def slack(now: _Point) -> jax.Array:
@@ -127,7 +131,7 @@ def _interior_point(problem: _Problem) -> _Point:
         now = now._replace(inverse=_inverse((matrix * give) @ matrix.T))
         value = (weights / levels).sum()
         imbalances = jnp.abs(levels**2 * now.prices[pairs:] / weights - 1)
-        missed = (jnp.abs(miss) / (jnp.abs(matrix) @ now.amounts)).max()
+        missed = (jnp.abs(miss) / jnp.maximum(jnp.abs(matrix) @ now.amounts, 1e-300)).max()
         # The barrier must not vanish before the constraints and the levels' own conditions are met. A level counts
         # by its part of the objective: a slight one moves with the barrier, so the two would chase each other.
         error = jnp.maximum((imbalances * weights / levels).max() / value, missed)
@@ -156,15 +160,16 @@ def _certified(problem: _Problem) -> tuple[Allocation, _Point]:
     """Both ends of the bracket are computed afresh, so they hold whether or not the method converged."""
     point = _interior_point(problem)
     shares = _shares(problem, point.amounts)
-    policy = shares / shares.sum(-1, keepdims=True)
+    policy = shares / jnp.where(problem.mask.any(-1), shares.sum(-1), 1.0)[:, None]
     shares = stationary_law((policy[..., None] * problem.transitions).sum(1), shares.sum(-1))[:, None] * policy
     shares /= shares.sum()
 
     # Under balanced shares, any potential's mean drift is 0. So these costs have the mean `floor`.
-    potentials = jnp.where(jnp.arange(len(shares)) == 0, 0.0, point.potentials)
+    potentials = jnp.where(problem.first(), 0.0, point.potentials)
     drift = (problem.transitions * (potentials - potentials[:, None, None])).sum(-1)
     floor = -jnp.where(problem.mask, drift, 0.0).min()
-    floor = jnp.maximum(floor + 1e-15 * expected(problem.transitions, jnp.abs(potentials)).max(), point.potentials[0])
+    rounding = 1e-15 * expected(problem.transitions, jnp.abs(potentials)).max()
+    floor = jnp.maximum(floor + rounding, point.potentials @ problem.first())
     least = free_allocation(problem.needs * (1 + drift / floor)).value
     return Allocation(shares, objective(problem.needs, shares), least), point
 
@@ -179,10 +184,12 @@ def _tangent(problem: _Problem, change: _Problem, solution: tuple[Allocation, _P
     pull = give * (jnp.pad(d_weights / levels**2, (pairs, 0)) - d_prices)
     d_shares = jax.jvp(_shares, (problem, point.amounts), (change, _newton(matrix, point, give, pull, d_miss)[0]))[1]
     # With as many pairs free of charge as there are states, the shares are not unique.
-    free = problem.mask.ravel() & (point.prices[:pairs] < 1e-5 * point.potentials[0])
-    return Allocation(d_shares + unknown_tangent(d_shares, d_value, free.sum() >= len(matrix), None), d_value, d_value)
+    free = problem.mask.ravel() & (point.prices[:pairs] < 1e-5 * point.potentials @ problem.first())
+    return Allocation(
+        d_shares + unknown_tangent(d_shares, d_value, free.sum() >= problem.mask.any(-1).sum(), None), d_value, d_value
+    )
 
 
 def balanced_allocation(transitions: Float[Array, "S A S"], mask: Bool[Array, "S A"], needs: Needs) -> Allocation:
-    """Along one trajectory of a communicating model. Every group must have some need."""
+    """Along one trajectory of a model whose states with an action communicate. Every group must have some need."""
     return implicit(in_turn(_certified), _tangent)(_Problem(transitions, mask, needs))[0]

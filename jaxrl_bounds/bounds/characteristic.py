@@ -19,15 +19,17 @@ from jaxrl_bounds.bounds.allocation import balanced_allocation, free_allocation
 from jaxrl_bounds.bounds.information import pair_information
 from jaxrl_bounds.mdp import MDP, Spec
 from jaxrl_bounds.mdp.calls import bare, evaluate
+from jaxrl_bounds.mdp.reach import present_states, without_absent
 from jaxrl_bounds.mdp.rewards import range_status
 from jaxrl_bounds.numerics import InputError, Status, elementary
 from jaxrl_bounds.numerics.derivatives import implicit, with_slope
 from jaxrl_bounds.numerics.indexing import chosen, one_hot
 from jaxrl_bounds.numerics.status import first_failure, flag
-from jaxrl_bounds.planning import covers_all_states, policy_iteration
+from jaxrl_bounds.planning import covers_all_states
 from jaxrl_bounds.planning.discounted import checked_discount, safe_discount
 from jaxrl_bounds.planning.evaluation import discounted_visits
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, expected
+from jaxrl_bounds.planning.present import solve_present
 
 Pairs = Float[Array, "S A"]
 _WIDEST_BRACKET = 1e-3
@@ -61,7 +63,11 @@ class Hardness(NamedTuple):
 
 def hardness(transitions: jax.Array, values: jax.Array, gaps: Pairs, policy: jax.Array, discount: Any) -> Hardness:
     """The terms of U, from a solution in units in which rewards span 1. Ties with the policy are left out."""
-    optimal, rivals, steps = one_hot(policy, gaps.shape[1]), (gaps > 0) & (gaps < jnp.inf), 1 / (1 - discount)
+    optimal, rivals, steps = (
+        one_hot(policy, gaps.shape[1]) & (gaps == 0),
+        (gaps > 0) & (gaps < jnp.inf),
+        1 / (1 - discount),
+    )
     values = values - values.min()
     means = expected(transitions, values)
     variances = (transitions * (values - means[..., None]) ** 2).sum(-1)
@@ -75,7 +81,7 @@ def hardness(transitions: jax.Array, values: jax.Array, gaps: Pairs, policy: jax
     sharpness = jnp.where(rivals, 1 / jnp.where(rivals, gaps, 1.0), 0.0)
     first, second, _ = terms(sharpness, variances, deviations)
     sharpest = sharpness.max()
-    third, fourth, power = terms(steps * sharpest, *(chosen(x, policy).max() for x in (variances, deviations)))
+    third, fourth, power = terms(steps * sharpest, *((x * optimal).max() for x in (variances, deviations)))
     # The last two matter only if the least gap is above 1, as it can be where some actions are unavailable.
     cap = jnp.maximum(27 * steps**3 * sharpest**2, jnp.maximum(8 * steps**2.5 * sharpest, 14 * power))
     return Hardness(jnp.where(optimal, third, first), jnp.where(optimal, jnp.minimum(fourth, cap), second), optimal)
@@ -130,10 +136,11 @@ def _characteristic_time(
     trajectory: bool, mdp: MDP, discount: jax.Array, max_iterations: jax.Array
 ) -> CharacteristicTime:
     discount, status = safe_discount(discount)
-    (_, values, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations, discount)
+    width = jnp.ptp(Spec.of(mdp).reward_range)
+    mdp = without_absent(mdp, present_states(mdp)) if trajectory else mdp
+    (_, values, gaps), choice = solve_present(mdp, max_iterations, discount)
     tied = flag(choice.status == Status.TIE, Status.NOT_UNIQUE)
     status = first_failure(status, range_status(mdp), choice.status, tied)
-    width = jnp.ptp(Spec.of(mdp).reward_range)
     scale = jnp.where(width > 0, width, 1.0)
     terms = hardness(mdp.transitions, values / scale, gaps / scale, choice.policy, discount)
     best = _optimal_needs(mdp, values, gaps, choice.policy, discount)[:, None]
@@ -171,6 +178,7 @@ def characteristic_time(
         mdp: with bounded rewards, and one best policy.
         discount: in [0, 1).
         trajectory: samples come from one trajectory, not a simulator, so the allocation balances the flows.
+            States that nothing reaches from the start are then treated as absent.
         max_iterations, throw: as in `solve`.
 
     >>> bandit = MDP.from_arrays([[[1.0], [1.0]]], [[0.25, 0.75]])

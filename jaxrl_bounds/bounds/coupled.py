@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import sequential_vmap
 
+from jaxrl_bounds.bounds.result import TIGHT
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import every_policy_ends
 from jaxrl_bounds.mdp.rewards import highest_reward
 from jaxrl_bounds.numerics.derivatives import no_derivative, unknown_tangent
 from jaxrl_bounds.numerics.indexing import chosen
@@ -25,8 +27,6 @@ from jaxrl_bounds.structures.latent import split_latent
 from jaxrl_bounds.structures.phases import PROBE_STEPS, RESOLUTION
 from jaxrl_bounds.structures.search import Searches
 from jaxrl_bounds.structures.targets import Targets, direct_targets, touring_targets
-
-WIDEST_BRACKET = 1e-3  # unless a wider one is asked for
 
 
 class Mode(NamedTuple):
@@ -93,9 +93,10 @@ def _by_pair(searches: Searches, values: jax.Array, otherwise: Any) -> jax.Array
 
 def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
     structure, mdp, _, _, _, headroom, tolerance, max_steps, _ = problem
-    (targets, navigable), latent = _targets(mode, problem), structure.fit(mdp)
-    status = first_failure(operations.membership(structure, mdp, latent), flag(~navigable, Status.UNVISITED_STATES))
-    unbeatable = mode.touring & jnp.where(targets.pinned, mdp.rewards >= highest_reward(mdp), True).all()
+    (targets, navigable), latent, ends = _targets(mode, problem), structure.fit(mdp), every_policy_ends(mdp)
+    lost = Status.SEVERAL_CLASSES if mode.touring else Status.UNVISITED_STATES
+    status = first_failure(operations.membership(structure, mdp, latent), flag(~navigable & ~ends, lost))
+    unbeatable = ends | mode.touring & jnp.where(targets.pinned, mdp.rewards >= highest_reward(mdp), True).all()
     searches = Searches.of(structure, mdp, latent, targets)
     outcome = searches.run(tolerance, jnp.where(failed(status) | unbeatable, 0, max_steps))
     progress, possible, excluded = outcome[:3]
@@ -110,7 +111,7 @@ def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
     proven = unbeatable | searches.certifiable & settled & (least > 0)
     rates = jnp.where(possible.any(), rates / jnp.where(proven, least, 1.0), 0.0)
     estimate = rates @ gaps
-    met = jnp.abs(estimate - lower) <= jnp.maximum(tolerance, WIDEST_BRACKET) * lower
+    met = jnp.abs(estimate - lower) <= jnp.maximum(tolerance, TIGHT) * lower
     met &= jnp.where(searches.certifiable, proven, settled | (max_steps >= PROBE_STEPS))
     capped = (progress.steps[0] >= max_steps) | (~settled & (max_steps <= PROBE_STEPS))
     # That a pair cannot lead is only known to a resolution, which must be far below its gap and its headroom.

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl_bounds.bounds.information import pair_information
-from jaxrl_bounds.bounds.result import Bound
+from jaxrl_bounds.bounds.result import TIGHT, Bound
 from jaxrl_bounds.bounds.simplified import simplified_rates
 from jaxrl_bounds.mdp.model import MDP
-from jaxrl_bounds.mdp.rewards import range_status, reward_law
+from jaxrl_bounds.mdp.reach import every_policy_ends
+from jaxrl_bounds.mdp.rewards import reward_law
 from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
 from jaxrl_bounds.planning.howard import Choice, Values, expected
@@ -41,11 +42,14 @@ def headroom(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
     return jnp.where(room > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise), room, 0.0)
 
 
-def decoupled_bound(mdp: MDP, values: Values, choice: Choice) -> Bound:
-    """K = sum over suboptimal pairs of gap / I, if the optimal actions keep every state visited."""
-    _, bias, gaps = values
-    information, evidence = pair_information(mdp, bias, gaps, choice.tolerance)
-    suboptimal = (gaps > 0) & (gaps < jnp.inf)
+def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array) -> Bound:
+    """K = sum over suboptimal pairs of gap / I, if the optimal actions keep every state visited.
+
+    It takes what `solve_for_regret` gives. Where every policy ends, regret is bounded, and K is 0.
+    """
+    (_, bias, gaps), ends = values, every_policy_ends(mdp)
+    information, evidence = pair_information(mdp, bias, jnp.where(ends, 0.0, gaps), choice.tolerance)
+    suboptimal = (gaps > 0) & (gaps < jnp.inf) & ~ends
     costs = jnp.where(suboptimal, gaps, 0.0)
     rates = jnp.where(evidence.critical, 1 / information, 0.0)
     value = (rates * costs).sum()
@@ -57,11 +61,11 @@ def decoupled_bound(mdp: MDP, values: Values, choice: Choice) -> Bound:
     overlooked = suboptimal & ~evidence.critical & (headroom(*lax.stop_gradient((mdp, bias)), choice) > 0)
     crude = simplified_rates(mdp, bias, gaps) * costs
     status = first_failure(
-        choice.status,
-        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
-        range_status(mdp),
-        flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
+        status,
+        flag(~covers_all_states(mdp, gaps == 0) & ~ends, Status.UNVISITED_STATES),
         flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
     )
     lower, upper = value - width - rounding, value + rounding
-    return Bound(value, rates, lower, upper, ~failed(status), crude.sum(), crude.max() * gaps.size, gaps, status)
+    closed = crude.max() * mdp.mask.any(-1).sum() * mdp.actions
+    tight = ~failed(status) & (upper - lower <= TIGHT * lower)
+    return Bound(jnp.where(tight, value, lower), rates, lower, upper, tight, crude.sum(), closed, gaps, status)

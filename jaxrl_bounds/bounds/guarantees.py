@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxrl_bounds.mdp import MDP, Spec
+from jaxrl_bounds.mdp import MDP, Description, Spec
+from jaxrl_bounds.mdp.reach import present_states
 from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.planning import diameter, mixing_time, policy_gap
 from jaxrl_bounds.planning.policies import policy_count
@@ -30,6 +31,8 @@ class Guarantee:
 class Guarantees:
     """The published bounds for one model, as functions of the horizon. The model's figures are found once.
 
+    States that nothing reaches from the start do not count.
+
     >>> from jaxrl_bounds import models
     >>> bound = Guarantees(models.jao(switch=0.1)).ucrl2_sqrt(10**6)
     >>> bound.kind, round(float(bound.value))
@@ -40,6 +43,7 @@ class Guarantees:
         if mdp.batch_shape:
             raise InputError("guarantees take one model: use instance(i) for a batch")
         mdp.validate()
+        mdp = _present_part(mdp)
         self.mdp, self.states, self.actions = mdp, mdp.states, int(np.sum(mdp.mask, -1).max())
         self.scale = float(np.ptp(Spec.of(mdp).reward_range))  # not finite for Gaussian rewards, or with no range
 
@@ -138,6 +142,15 @@ class Guarantees:
     def _travel(self) -> float:
         """The proofs take D to be at least 1, and one state has D = 0."""
         return float(np.maximum(self.diameter, 1))
+
+
+def _present_part(mdp: MDP) -> MDP:
+    """The smaller model of the states that can be reached."""
+    keep = present_states(mdp)
+    arrays = {name: getattr(mdp, name) for name in ("rewards", "mask", "start", "reward_probabilities")}
+    arrays["transitions"] = np.asarray(mdp.transitions)[..., keep]
+    arrays = {name: np.asarray(array)[keep] for name, array in arrays.items() if array is not None}
+    return dataclasses.replace(mdp, description=Description(), **arrays)
 
 
 def adversarial_guarantee(policies: int, mixing_time: float, horizon: Any, scale: float = 1.0) -> Guarantee:

@@ -11,17 +11,18 @@ import numpy as np
 from flax import struct
 from jax import lax
 
-from jaxrl_bounds.bounds.coupled import WIDEST_BRACKET, Mode, Problem, solve_coupled
+from jaxrl_bounds.bounds.coupled import Mode, Problem, solve_coupled
 from jaxrl_bounds.bounds.decoupled import decoupled_bound, headroom
-from jaxrl_bounds.bounds.result import Bound
+from jaxrl_bounds.bounds.result import TIGHT, Bound
 from jaxrl_bounds.bounds.simplified import closed_form, shared_rates
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import bare, evaluate
-from jaxrl_bounds.mdp.rewards import range_status
+from jaxrl_bounds.mdp.reach import every_policy_ends
 from jaxrl_bounds.numerics.precision import float64_call, is_traced, known_value
 from jaxrl_bounds.numerics.status import InputError, SolverError, Status, failed, first_failure, flag, void_on_failure
 from jaxrl_bounds.planning import covers_all_states
-from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
+from jaxrl_bounds.planning.howard import MAX_ITERATIONS
+from jaxrl_bounds.planning.present import solve_for_regret
 from jaxrl_bounds.structures import Structure, Unstructured, operations
 from jaxrl_bounds.structures.phases import MAX_STEPS
 
@@ -43,15 +44,14 @@ class _Result(struct.PyTreeNode):
 
 
 def _closed(mdp: MDP, limits: _Limits) -> Bound:
-    return decoupled_bound(mdp, *policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, limits.planning))
+    return decoupled_bound(*solve_for_regret(mdp, limits.planning))
 
 
-def _coupled(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> _Result:
-    values, choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, limits.planning)
+def _coupled(mode: Mode, whole: MDP, structure: Structure, limits: _Limits) -> _Result:
+    mdp, values, choice, status = solve_for_regret(whole, limits.planning)
     _, bias, gaps = values
-    status = first_failure(choice.status, flag(choice.unequal_gains, Status.UNEQUAL_GAINS), range_status(mdp))
     covered = covers_all_states(mdp, gaps == 0)
-    needed = ~failed(status) & ~(mode.standby & covered)
+    needed = ~failed(status) & ~(mode.standby & (covered | every_policy_ends(mdp)))
     room = headroom(*lax.stop_gradient((mdp, bias)), choice)
     problem = Problem(
         structure, mdp, bias, gaps, choice.policy, room, limits.tolerance, limits.solving * needed, needed
@@ -65,16 +65,17 @@ def _coupled(mode: Mode, mdp: MDP, structure: Structure, limits: _Limits) -> _Re
     simplified, closed = (jnp.where(covered, value, jnp.inf) for value in crude)
     upper = jnp.where(found.upper <= simplified, found.upper, simplified)
     if mode.standby or not structure.convex:
-        plain = decoupled_bound(mdp, values, choice)
+        plain = decoupled_bound(mdp, values, choice, status)
         upper = jnp.where(~failed(plain.status) & (plain.upper < upper), plain.upper, upper)
     crossed = flag(upper < found.lower * (1 - 1e-6), Status.ILL_CONDITIONED)
     upper = jnp.where(upper < found.lower, found.lower, upper)
-    tight = upper - found.lower <= jnp.maximum(limits.tolerance, WIDEST_BRACKET) * found.lower
+    tight = upper - found.lower <= TIGHT * found.lower
     status = first_failure(status, found.status, crossed)
     bound = Bound(found.lower, found.rates, found.lower, upper, tight, simplified, closed, gaps, status)
     if mode.standby:
         bound = jax.tree.map(lambda searched, exact: jnp.where(needed, searched, exact), bound, plain)
-    return _Result(bound.replace(confusing=found.confusing, weights=found.weights), bound.status, found.shortfall)
+    confusing = found.confusing and dataclasses.replace(found.confusing, mask=found.confusing.mask | whole.mask)
+    return _Result(bound.replace(confusing=confusing, weights=found.weights), bound.status, found.shortfall)
 
 
 _CORES = {mode: functools.partial(_coupled, mode) for mode in (Mode(False, False), Mode(True, False), Mode(True, True))}
@@ -128,7 +129,7 @@ def _structured(mdp: MDP, structure: Structure, limits: _Limits) -> Bound:
 
 
 def _coverage(mdp: MDP, max_iterations: jax.Array) -> operations.Value:
-    gaps = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask, max_iterations)[0].gaps
+    mdp, (_, _, gaps), _, _ = solve_for_regret(mdp, max_iterations)
     return operations.Value((), flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES))
 
 
@@ -144,12 +145,13 @@ def lower_bound(
 
     No uniformly good learner that knows the structure, the sizes, the mask, the reward model and the range has
     liminf regret / log T below K. Where the optimal policy leaves states unvisited, the rates must also balance
-    the flows between them.
+    the flows between them. States that nothing reaches from the start are treated as absent: their gaps are inf.
 
     Args:
         mdp: a model or a batch.
         structure: what else the learner knows; see `jaxrl_bounds.structures`.
-        tolerance: the relative width of the bracket to aim for. One wider than both this and 1e-3 is a failure.
+        tolerance: the relative width of the bracket to aim for. One wider than 1e-3 is not `tight`, and is a failure
+            if it is also wider than this.
         max_iterations: a cap on the solver's steps (300), and without a structure on the planner's too (100,000).
         throw: raise on failure. Otherwise, and under a trace, a failure gives its status and NaN. If only the
             bracket is too wide, `lower` and `upper` still hold.

@@ -11,13 +11,14 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp import MDP
-from jaxrl_bounds.mdp.rewards import range_status, reward_scale
+from jaxrl_bounds.mdp.rewards import reward_scale
 from jaxrl_bounds.numerics.derivatives import with_slope, without_slope
 from jaxrl_bounds.numerics.lanes import in_turn
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.simplex import cheapest_cover
 from jaxrl_bounds.numerics.status import InputError, Status, first_failure, flag
-from jaxrl_bounds.planning import covers_all_states, policy_iteration
+from jaxrl_bounds.planning import covers_all_states
+from jaxrl_bounds.planning.present import solve_for_regret
 from jaxrl_bounds.structures import Lipschitz, Structure, Unstructured, operations, reward_unit
 from jaxrl_bounds.structures.targets import direct_targets
 
@@ -79,17 +80,15 @@ def closed_form(structure: Structure, mdp: MDP, bias: jax.Array, gaps: jax.Array
         part.cells(mdp, limit) for part in structure.members() if isinstance(part, Lipschitz) and part.on == "both"
     ]
     if not cells:
-        return (costs.max() > 0) * 2 * span**2 * gaps.size / least
+        return (costs.max() > 0) * 2 * span**2 * mdp.mask.any(-1).sum() * mdp.actions / least
     return (costs.max() > 0) * 8 * (span / least) ** 2 * jnp.maximum(span, costs.max()) * jnp.stack(cells).min()
 
 
 def _simplified(mdp: MDP, structure: Structure) -> SimplifiedBound:
-    (_, bias, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)
+    mdp, (_, bias, gaps), choice, status = solve_for_regret(mdp)
     rates, value, excess = shared_rates(structure, mdp, bias, gaps, choice.policy)
     status = first_failure(
-        choice.status,
-        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
-        range_status(mdp),
+        status,
         operations.membership(structure, mdp, structure.fit(mdp)),
         flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
         flag(~(excess <= 1e-7 * value), Status.ILL_CONDITIONED),

@@ -10,7 +10,7 @@ from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.numerics import failed
 from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.numerics.trees import zeros_of
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import solve_present
 from jaxrl_bounds.structures import Structure, operations, reward_unit
 from jaxrl_bounds.structures.phases import Outcome
 from jaxrl_bounds.structures.projection import projection
@@ -48,7 +48,7 @@ class Tracker(NamedTuple):
         least = jnp.maximum(jnp.where(estimate.mask, visits, jnp.inf).min(), 1)
         weights = jnp.clip(visits, 0.1, _WEIGHT_RANGE * least)
         model, latent, inside = projection(structure, estimate, structure.fit(estimate), weights, 1e-3, 1e-7)
-        (_, bias, gaps), choice = policy_iteration(model.transitions, model.rewards, model.mask)
+        (_, bias, gaps), choice = solve_present(model)
         # Smaller gaps would ask for more visits than there have been steps.
         floor = 0.1 * (reward_unit(model) + jnp.ptp(bias)) / jnp.sqrt(visits.sum() + 1)
         gaps = jnp.where(one_hot(choice.policy, model.actions), 0.0, jnp.maximum(gaps, floor))

@@ -40,14 +40,15 @@ def line(text: str = "") -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a table. Cells are folded to fit a terminal, never cut."""
-    cells, grid = Table("", "", headings, list(rows)), Grid(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading, numeric in zip(headings, cells.numeric, strict=True):
-        grid.add_column(Text(show(heading)), justify="right" if numeric else "left", overflow="fold")
+    cells, grid = Table("", "", headings, list(rows)), Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, (heading, numeric) in enumerate(zip(headings, cells.numeric, strict=True)):
+        least = max(len(show(row[index])) for row in cells.rows) if numeric else None  # a number is never folded
+        grid.add_column(Text(show(heading)), justify="right" if numeric else "left", overflow="fold", min_width=least)
     for row in cells.rows:
         grid.add_row(*(Text(show(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     with console.capture() as capture:
-        console.print(grid)
+        console.print(grid, crop=False)
     print("\n".join(text.rstrip() for text in capture.get().splitlines()))
 
 

@@ -12,11 +12,13 @@ from jaxrl_bounds.bounds.regret import raise_with_bracket
 from jaxrl_bounds.cli.display import line, print_blocks, table
 from jaxrl_bounds.cli.subject import iteration_cap, opened, print_json
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import with_notes
 from jaxrl_bounds.numerics import InputError, failed
 from jaxrl_bounds.numerics.arguments import whole_number
 from jaxrl_bounds.study.reports.blocks import heading, show
 from jaxrl_bounds.study.wording import describe_structure
 
+_PAIRS_SHOWN = 60
 _SLOPES_SHOWN = 20
 _STATES_UNASKED = 100  # the guarantees need the diameter, which takes a solve for each state
 
@@ -38,6 +40,7 @@ def bound(
         raise InputError("--sensitivity is that of the exact K: leave out --simplified")
     steps = whole_number("--horizon", 10**6 if horizon is None else horizon, 1, 10**18)
     with opened(source, options) as mdp, ThreadPoolExecutor(1) as pool:
+        mdp = with_notes(mdp)
         wanted = horizon is not None or mdp.states <= _STATES_UNASKED
         published = pool.submit(_guarantees, mdp, steps) if wanted else None  # it compiles beside the bound
         structure = study.find_structure(structures, mdp) if structures else None
@@ -110,12 +113,18 @@ def _print_bound(source: str, mdp: MDP, result: dict[str, Any]) -> None:
     gaps, rates = np.asarray(result["gaps"]), np.asarray(result["rates"])
     rows = [
         (mdp.state_labels[s], mdp.action_labels[a], gaps[s, a], rates[s, a], gaps[s, a] * rates[s, a])
-        for s, a in np.argwhere(mdp.mask & ((gaps > 0) | (rates > 0)))
+        for s, a in np.argwhere(np.isfinite(gaps) & ((gaps > 0) | (rates > 0)))
     ]
+    if len(rows) > _PAIRS_SHOWN:
+        line(f"The {_PAIRS_SHOWN} pairs that cost the most, of {len(rows):,} (--json gives all):")
+        rows = sorted(rows, key=lambda row: -row[-1])[:_PAIRS_SHOWN]
     if rows:
         table(["state", "action", "gap", "visits / log T", "regret / log T"], rows)
     if slopes := result.get("sensitivity"):
-        line(f"The steepest derivatives of K ({min(len(slopes), _SLOPES_SHOWN)} of {len(slopes)}; --json gives all):")
+        of = "K" if result["tight"] else "the floor under K"
+        line(
+            f"The steepest derivatives of {of} ({min(len(slopes), _SLOPES_SHOWN)} of {len(slopes)}; --json gives all):"
+        )
         table(list(slopes[0]), [list(row.values()) for row in slopes[:_SLOPES_SHOWN]])
     if "guarantees" not in result:
         line("Give --horizon to tabulate the published guarantees.")

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from jaxrl_bounds.concentration.statistics import deviance, noise_proxy, noise_sums
 from jaxrl_bounds.mdp import MDP, Counts
+from jaxrl_bounds.mdp.reach import present_states
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.numerics import elementary
 from jaxrl_bounds.numerics.precision import float64_call
@@ -79,3 +80,8 @@ def check_comparable(mdp: MDP, other: MDP) -> None:
         lost = np.flatnonzero((mdp.transitions[state, action] > 0) & (other.transitions[state, action] <= 0))
         outcome = f"a move to state {states[lost[0]]}" if lost.size else "a reward"
         raise refuse(f"{outcome} after action {actions[action]} in state {states[state]}")
+    for state in np.flatnonzero(present_states(mdp) != present_states(other)):
+        raise InputError(
+            f"only the second model can reach state {states[state]}, and a learner is told which states can be "
+            "reached: give both a start law that includes it"
+        )

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.mdp.description import Description
 from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.reach import present_states
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.mdp.transition import Transition
 from jaxrl_bounds.mdp.validation import check_size
@@ -28,6 +29,7 @@ class Spec(struct.PyTreeNode):
     reward_values: Float[Array, " K"]  # of Bernoulli or finite rewards; otherwise empty
     known_rewards: Float[Array, "S A"] | None
     reward_model: str = struct.field(pytree_node=False)
+    present: Bool[Array, " S"]  # false for a state that nothing leads to from the start
     horizon: Int[Array, ""] | int = 0  # 0 if it is not known
 
     @property
@@ -39,6 +41,20 @@ class Spec(struct.PyTreeNode):
     def actions(self) -> int:
         """The number of actions."""
         return self.mask.shape[1]
+
+    @property
+    def present_states(self) -> jax.Array:
+        """The S of a paper's constants: the number of states that a run can reach, as a float."""
+        return self.present.sum(dtype=np.float64)
+
+    @property
+    def present_mask(self) -> Bool[Array, "S A"]:
+        """The pairs that a run can play."""
+        return self.mask & self.present[:, None]
+
+    def with_all_states(self) -> "Spec":
+        """For a learner that can be put in any state."""
+        return self.replace(present=np.ones(self.states, bool))
 
     def horizon_at(self, time: jax.Array) -> jax.Array:
         """The T of a paper's constants: the horizon, or the coming step if that is later, and at least 2."""
@@ -99,7 +115,8 @@ class Spec(struct.PyTreeNode):
             least, most = (jnp.where(mdp.mask, known, jnp.inf).min(), jnp.where(mdp.mask, known, -jnp.inf).max())
             reward_range = jnp.stack([jnp.fmin(reward_range[0], least), jnp.fmax(reward_range[1], most)])
         variance, values = jnp.asarray(mdp.reward_variance), jnp.asarray(reward_outcomes(mdp)[0])
-        return cls(jnp.asarray(mdp.mask), reward_range, variance, values, known, mdp.reward_model, jnp.int64(0))
+        mask, present = jnp.asarray(mdp.mask), present_states(mdp)
+        return cls(mask, reward_range, variance, values, known, mdp.reward_model, present, jnp.int64(0))
 
 
 class Counts(struct.PyTreeNode):
@@ -160,7 +177,7 @@ class Counts(struct.PyTreeNode):
 
     @float64_call
     def empirical_model(self, spec: Spec) -> MDP:
-        """The model of greatest likelihood. An unvisited pair has a uniform row and the lowest reward."""
+        """The model of greatest likelihood. An unvisited pair pays the least, and leads to any present state."""
         seen, scale = (self.visits > 0)[..., None], (1 / jnp.maximum(self.visits, 1))[..., None]
         values = probabilities = None
         if spec.reward_model == "finite":
@@ -168,7 +185,7 @@ class Counts(struct.PyTreeNode):
             lowest = jnp.arange(values.size) == jnp.argmin(values)
             probabilities = jnp.where(seen, self.reward_tallies * scale, lowest)
         return MDP(
-            transitions=jnp.where(seen, self.transitions * scale, 1 / spec.states),
+            transitions=jnp.where(seen, self.transitions * scale, spec.present / spec.present_states),
             rewards=self.mean_rewards(spec),
             mask=spec.mask,
             start=(jnp.arange(spec.states) == self.state).astype(jnp.float64),

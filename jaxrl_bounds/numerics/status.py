@@ -31,6 +31,8 @@ class Status(enum.IntEnum):
     DIVERGED = 17
     OVERFLOW = 18
     NO_TOTAL = 19
+    TERMINAL_START = 20
+    SEVERAL_CLASSES = 21
 
     @property
     def advice(self) -> str:
@@ -48,7 +50,8 @@ _ADVICE = {
     Status.TIE: "several policies are optimal: the values hold, and gradients are those of the policy returned",
     Status.ITERATION_CAP: "a solver reached its iteration cap: raise max_iterations",
     Status.ILL_CONDITIONED: (
-        "the answer cannot be resolved in float64: look for probabilities or gaps of vastly different sizes"
+        "the answer cannot be resolved in float64: look for probabilities or gaps of vastly different sizes, and "
+        "subtract any large offset that all rewards share"
     ),
     Status.INVALID_MODEL: "the model's arrays are not a valid MDP: call mdp.validate() to see where",
     Status.INVALID_ARGUMENT: "an argument or a learner's setting is outside its range",
@@ -58,12 +61,13 @@ _ADVICE = {
     ),
     Status.UNEQUAL_GAINS: (
         "the optimal gain differs between states (the model is multichain), so one wrong move can cost "
-        "reward for ever and neither regret nor K is defined: connect the closed classes, or study each alone"
+        "reward for ever and neither regret nor K is defined: connect the closed classes, or study each alone by "
+        "giving a start inside it with start= (--start)"
     ),
     Status.UNVISITED_STATES: (
         "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified "
-        "bounds leave that out. The bound with flow balance needs a state that all others lead to, and past about "
-        "90 pairs it is slow: ask for it with structures.Unstructured() (--structure unstructured)"
+        "bounds leave that out. The bound with flow balance is slow past about 90 pairs, and takes at most about 250: "
+        "ask for it with lower_bound(mdp, structures.Unstructured()) (--structure unstructured, without --simplified)"
     ),
     Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
     Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",
@@ -85,8 +89,15 @@ _ADVICE = {
         "state_limit"
     ),
     Status.NO_TOTAL: (
-        "the best total reward is not finite, as rewards go on for ever: use a discount below 1, or the "
-        "average-reward solver, solve(mdp) (omit --discount)"
+        "from some state the best total reward is not finite, as rewards go on for ever: use a discount below 1, or "
+        "the average-reward solver, solve(mdp) (omit --discount)"
+    ),
+    Status.TERMINAL_START: (
+        "the start is a terminal state, so nothing can be learned or lost: choose another with start= (--start)"
+    ),
+    Status.SEVERAL_CLASSES: (
+        "a run can be caught in one of several closed classes of states, and K is not defined for that. If they are "
+        'terminal states, go on from the start with terminal="restart" (--terminal restart)'
     ),
     Status.OVERFLOW: "the answer is too large for float64",
     Status.INVALID_PLAN: (

@@ -93,17 +93,17 @@ def dirichlet(key: jax.Array, concentrations: jax.Array) -> jax.Array:
     return draws * (1 / draws.sum(-1, keepdims=True))
 
 
-def variety_tails(draws: jax.Array, outcomes: int) -> jax.Array:
-    """The chance that so many uniform draws hit more than 0, 1, ... different outcomes."""
-    fresh = 1 - jnp.arange(outcomes) / outcomes
+def variety_tails(draws: jax.Array, possible: jax.Array) -> jax.Array:
+    """The chance that so many uniform draws among the possible outcomes hit more than 0, 1, ... different ones."""
+    fresh = jnp.maximum(1 - jnp.arange(possible.size) / possible.sum(), 0)
 
     def draw(_: jax.Array, tails: jax.Array) -> jax.Array:
         return tails + fresh * (jnp.pad(tails[:-1], (1, 0), constant_values=1) - tails)
 
-    return lax.fori_loop(0, draws, draw, jnp.zeros(outcomes))
+    return lax.fori_loop(0, draws, draw, jnp.zeros(possible.size))
 
 
-def drawn_outcomes(position: jax.Array, tails: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def drawn_outcomes(position: jax.Array, tails: jax.Array, possible: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Which outcomes some uniform draws hit, along a new first axis, at a cost that does not grow with the draws.
 
     Their number is drawn from its `variety_tails`, and then a uniform set of that size, by selection sampling.
@@ -116,4 +116,5 @@ def drawn_outcomes(position: jax.Array, tails: jax.Array, shape: tuple[int, ...]
         return wanted - hit, hit
 
     wanted = jnp.where(coins[0][..., None] < tails, 1.0, 0.0) @ jnp.ones_like(tails)
-    return lax.scan(select, wanted, (coins[1:], jnp.arange(tails.size, 0.0, -1)))[1]
+    left = jnp.where(possible, possible.sum() - jnp.cumsum(possible) + 1.0, jnp.inf)
+    return lax.scan(select, wanted, (coins[1:], left))[1]

@@ -10,8 +10,6 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.precision import float64_call
 
-Carry = tuple[jax.Array, ...]
-
 
 class Chain(NamedTuple):
     """A chain reduced to one root state for each closed class."""
@@ -105,24 +103,6 @@ def elimination_order(transitions: Float[Array, "S S"]) -> tuple[Int[Array, " S"
     size = len(transitions)
     first = _first_turn(transitions), jnp.int32(0), jnp.full(size, size, jnp.int32), jnp.zeros_like(transitions)
     return lax.while_loop(lambda carry: carry[0].rate > 0, record, first)[2:]
-
-
-def reachable(edges: Bool[Array, "S S"], sources: Bool[Array, " S"]) -> Bool[Array, " S"]:
-    """The states that some path leads to from the sources, which count too."""
-    links = jnp.where(edges, 1.0, 0.0)  # on the CPU, a product is several times faster than a logical reduction
-
-    def spread(carry: Carry) -> Carry:
-        reached = carry[0] | (jnp.where(carry[0], 1.0, 0.0) @ links > 0)
-        return reached, (reached != carry[0]).any() & ~reached.all()
-
-    start: Carry = (sources, jnp.bool_(True))
-    return lax.while_loop(lambda carry: carry[1], spread, start)[0]
-
-
-def strongly_connected(edges: Bool[Array, "S S"]) -> jax.Array:
-    """Whether every state leads to every other."""
-    first = jnp.arange(len(edges)) == 0
-    return reachable(edges, first).all() & reachable(edges.T, first).all()
 
 
 @float64_call

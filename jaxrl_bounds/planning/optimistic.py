@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.precision import require_x64
 from jaxrl_bounds.numerics.status import Status, flag
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS
 
 _PLAIN_SWEEPS = 512  # before any jump
 _BLOCK = 32
+_LATE_DAMPING = 0.5  # which ends the oscillation of a periodic model soonest
 
 
 class _Sweep(NamedTuple):
@@ -46,10 +48,12 @@ def extended_value_iteration(
     *,
     start: Float[Array, " S"] | None = None,
     notes: Any = None,
+    present: Bool[Array, " S"] | None = None,
 ) -> Optimism:
     """Iterate u(x) <- max_a rewards(x, a) + best_next(u)(x, a), for use inside traced code.
 
-    A slow iteration is extrapolated. The test for stopping is always that of a plain update, so its guarantee holds.
+    A slow iteration is damped and extrapolated, so periodic and slowly mixing models converge too. The test for
+    stopping is always that of a plain update, so its guarantee holds.
 
     Args:
         rewards: the optimistic rewards.
@@ -58,22 +62,27 @@ def extended_value_iteration(
         tolerance: stop once the span of an update is below it, or below the rounding of u if that is at most
             1e-5. Ties go to the lowest action.
         max_iterations: a cap on the updates.
-        damping: the share of each update to take. Below 1, periodic models converge too.
+        damping: the share of each update to take from the start. Below 1, periodic models converge sooner.
         start: the first u, by default 0. The guarantee at the stop does not depend on it.
         notes: if given, `best_next(u, notes)` also returns the notes for its next call.
+        present: the states that can be reached, as in `Spec`. No plan counts on getting to the others.
 
     Reference: Jaksch, Ortner and Auer (2010), section 3.1.2.
     """
     require_x64()
     rewards = jnp.where(mask, rewards, -jnp.inf)
+    present = jnp.ones(len(rewards), bool) if present is None else present
+    first_present = jnp.argmax(present)
 
     def sweep(now: _Sweep) -> _Sweep:
-        means, later = (best_next(now.values), None) if notes is None else best_next(now.values, now.notes)
+        values = jnp.where(present, now.values, now.values.min())
+        means, later = (best_next(values), None) if notes is None else best_next(values, now.notes)
         return update(now.values, rewards + means, now.sweeps, later)
 
     def update(values: jax.Array, totals: jax.Array, count: jax.Array, notes: Any) -> _Sweep:
         change = totals.max(-1) - values
-        values += damping * change
+        change = jnp.where(present, change, entry(change, first_present))
+        values += jnp.where(count < _PLAIN_SWEEPS, damping, min(damping, _LATE_DAMPING)) * change
         return _Sweep(values - values.max(), totals, change, jnp.ptp(change), count + 1, notes)
 
     def limit(now: _Sweep) -> jax.Array:

@@ -12,10 +12,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxrl_bounds.numerics.derivatives import implicit
+from jaxrl_bounds.numerics.graphs import reachable
 from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.lanes import in_turn, when
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
-from jaxrl_bounds.planning.chains import reachable, reduce_chain
+from jaxrl_bounds.planning.chains import reduce_chain
 from jaxrl_bounds.planning.howard import (
     Choice,
     Problem,

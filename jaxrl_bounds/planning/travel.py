@@ -9,10 +9,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp.calls import evaluate
 from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.reach import moves_of, present_states
+from jaxrl_bounds.numerics.graphs import strongly_connected
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.status import Status, failed
-from jaxrl_bounds.planning.chains import strongly_connected
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, policy_iteration
 
 
@@ -24,12 +25,14 @@ class _Diameter(struct.PyTreeNode):
 @float64_call
 @jax.jit
 def covers_all_states(mdp: MDP, pairs: jax.Array) -> jax.Array:
-    """Whether these pairs alone lead from every state to every other."""
-    return strongly_connected(jnp.where(pairs[..., None], mdp.transitions, 0.0).sum(1) > 0)
+    """Whether these pairs alone lead from every state to every other, of those that have an action."""
+    return strongly_connected(moves_of(mdp.transitions, pairs), mdp.mask.any(-1))
 
 
 def is_ergodic(mdp: MDP) -> np.ndarray:
     """Whether every policy leads from every state to every other, for a concrete model or each of a batch.
+
+    States that nothing reaches from the start do not count.
 
     >>> bool(is_ergodic(MDP.from_arrays([[[0.5, 0.5], [1.0, 0.0]], [[0.5, 0.5], [0.5, 0.5]]], [0.0, 1.0])))
     False
@@ -38,6 +41,8 @@ def is_ergodic(mdp: MDP) -> np.ndarray:
     unavailable = ~np.asarray(mdp.mask)[..., None]
     # Column y: the states from which no policy can avoid y.
     drawn = np.broadcast_to(np.eye(mdp.states, dtype=bool), (*mdp.batch_shape, mdp.states, mdp.states))
+    absent = ~present_states(mdp)
+    drawn = drawn | absent[..., None] | absent[..., None, :]
     while True:
         grown = drawn | (unavailable | (moves @ drawn[..., None, :, :].astype(np.float32) > 0)).all(-2)
         if grown.all() or (grown == drawn).all():

@@ -58,7 +58,7 @@ def _replicate(
     learner: Stepwise | FullInformation, adversary: Adversary, seed: jax.Array, times: jax.Array, index: jax.Array
 ) -> tuple[jax.Array, ...]:
     first = model_at(adversary, seed, jnp.int64(0))
-    spec = Spec.of(first).replace(horizon=times[-1])
+    spec = Spec.of(first).with_all_states().replace(horizon=times[-1])
     for_start, origin = streams.words(streams.origin(key_of(seed, index, jnp.int64(0))), (2,))
 
     def play(time: jax.Array, now: _Player) -> _Player:

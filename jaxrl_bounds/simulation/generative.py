@@ -131,6 +131,7 @@ class Sampling(Task):
 
     def world(self, mdp: MDP) -> DiscountedWorld:
         world = DiscountedWorld.of(mdp, self.goal.discount)
+        world = world.replace(spec=world.spec.with_all_states())
         if self.engine != "bulk":
             return world
         moves, payouts = Laws.of(world.mdp.transitions), Laws.of(reward_outcomes(world.mdp)[1])

@@ -30,7 +30,7 @@ class DiscountedWorld(World):
         )
         status = first_failure(world.status, choice.status)
         gaps, status = jnp.where(mdp.mask, gaps, 0.0), status * failed(status)
-        return cls(world.mdp, world.spec, jnp.float64(0), gaps, world.table, status, discount, values)
+        return cls(world.mdp, world.spec, jnp.float64(0), gaps, world.bias, world.table, status, discount, values)
 
 
 class Verdict(NamedTuple):

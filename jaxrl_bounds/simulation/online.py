@@ -27,7 +27,7 @@ class OnlineRuns(struct.PyTreeNode):
 
     times: Int[Array, " times"]
     mistakes: Float[Array, "*runs times"]  # the steps so far whose policy lost more than epsilon from their state
-    loss: Float[Array, "*runs times"]  # the greatest V* - V of the last step's policy, over all states
+    loss: Float[Array, "*runs times"]  # the greatest V* - V of the last step's policy, over all present states
     reward: Float[Array, "*runs times"]  # the total received
     stopped: Float[Array, "*runs"]  # when it named the best policy; inf if it did not
     episodes: Int[Array, "*runs"]
@@ -127,7 +127,8 @@ class Online(Task):
         def record(mdp: MDP, counts: Counts, memory: _Memory) -> tuple[jax.Array, ...]:
             stopped = memory.own.stopped if getattr(learner, "identifies", False) else -1
             mistakes = judged.mistakes(memory, counts).astype(jnp.float64)
-            return mistakes, memory.verdict.losses.max(), jnp.where(stopped < 0, jnp.inf, stopped)
+            loss = jnp.where(world.spec.present, memory.verdict.losses, 0.0).max()
+            return mistakes, loss, jnp.where(stopped < 0, jnp.inf, stopped)
 
         runs = replicate(record, block, self.engine, judged, world, origin, times)
         mistakes, loss, stopped = runs.records

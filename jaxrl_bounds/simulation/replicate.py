@@ -41,7 +41,7 @@ class Runs(struct.PyTreeNode):
     """Simulated replicates. The leading axes are (settings, instances, seeds), where those are present."""
 
     times: Int[Array, " times"]
-    regret: Float[Array, "*runs times"]  # the sum of visits times gaps; NaN for a failed replicate
+    regret: Float[Array, "*runs times"]  # its mean is the expected regret; NaN for a failed replicate
     realised_regret: Float[Array, "*runs times"]  # time * gain - the rewards received
     visits: Int[Array, "*runs S A"]  # at the horizon
     episodes: Int[Array, "*runs"]  # the number of plans; for a stepwise learner, of steps
@@ -123,7 +123,7 @@ def replicate(
         run = run_until(engine, run, time)
         counts = run.counts
         records = record(world.mdp, counts, engine.report(run)[0]) if record else None
-        return run, ((counts.visits * world.gaps).sum(), time * world.gain - counts.reward_sums.sum(), records)
+        return run, (world.regret(counts), time * world.gain - counts.reward_sums.sum(), records)
 
     run, (regret, realised, records) = lax.scan(checkpoint, start, times)
     status = run.status * failed(run.status)

@@ -8,16 +8,19 @@ from jaxtyping import Array, Float, Int, UInt
 
 from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.mdp.calls import prepared
+from jaxrl_bounds.mdp.reach import without_absent
 from jaxrl_bounds.mdp.rewards import range_status, reward_outcomes
 from jaxrl_bounds.numerics.alias import alias_draw, alias_rows, column_bits, tail_thresholds, thresholds_passed
 from jaxrl_bounds.numerics.indexing import entry, joined
-from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
+from jaxrl_bounds.numerics.status import failed, first_failure
 from jaxrl_bounds.numerics.variates import stream_normal
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import reward_spread, solve_for_regret
 
 # A word times this is the reward's coin. The two form a lattice that is even down to 2^-32 in each, as in a
 # congruential generator with this multiplier (Steele and Vigna 2022).
 _COIN = np.uint64(0xD1342543DE82EF95)
+_LARGE_SPAN = 10  # of the bias, in spreads of the mean rewards
+_EARLY = 8  # in the times that such rewards take to make up the span
 
 
 class World(struct.PyTreeNode):
@@ -26,10 +29,21 @@ class World(struct.PyTreeNode):
     mdp: MDP
     spec: Spec
     gain: Float[Array, ""]
-    gaps: Float[Array, "S A"]  # 0 where unavailable
+    gaps: Float[Array, "S A"]  # 0 where unavailable, and in absent states
+    bias: Float[Array, " S"]  # less its mean at the start, where it counts in `regret`; otherwise 0
     # Each pair's alias row, then each pair's reward thresholds. One array keeps the inner loop's state small.
     table: UInt[Array, " entries"]
     status: Int[Array, ""]
+
+    def regret(self, counts: Counts) -> jax.Array:
+        """An estimate of the expected regret, time * gain - the mean of the rewards, from one run.
+
+        Visits times gaps misses it by the change of bias from the start, which is added where it can be large. Until
+        a run is long enough to pay off such a change, the sum of gain - mean reward has the same mean, and less noise.
+        """
+        by_gaps = (counts.visits * self.gaps).sum() + entry(self.bias, counts.state)
+        early = counts.time * reward_spread(without_absent(self.mdp, self.spec.present)) < _EARLY * jnp.ptp(self.bias)
+        return jnp.where(early, (counts.visits * (self.gain - self.mdp.rewards)).sum(), by_gaps)
 
     def next_state(self, pair: jax.Array, word: jax.Array) -> jax.Array:
         """Where a pair leads. All three are uint64."""
@@ -95,12 +109,14 @@ def padded_pairs(spec: Spec) -> int:
 def build_world(mdp: MDP, solved: bool = True) -> World:
     """Check, solve and tabulate one model. Where regret is not wanted, it need not be `solved`, nor have one gain."""
     mdp, status = prepared(mdp)
-    spec, gains, gaps = Spec.of(mdp), jnp.zeros(1), jnp.zeros(mdp.mask.shape)
+    spec, gains, bias, gaps = Spec.of(mdp), jnp.zeros(1), jnp.zeros(mdp.states), jnp.zeros(mdp.mask.shape)
     if solved:
-        (gains, _, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)
-        status = first_failure(status, choice.status, flag(choice.unequal_gains, Status.UNEQUAL_GAINS))
+        reached, (gains, bias, gaps), _, defined = solve_for_regret(mdp)
+        status = first_failure(status, defined)
+        large = jnp.ptp(bias) > _LARGE_SPAN * reward_spread(reached)
+        bias = jnp.where(large, bias - mdp.start @ bias, 0.0)
     status = first_failure(status, range_status(mdp))
     pairs, probabilities = mdp.mask.size, reward_outcomes(mdp)[1]
     parts = [alias_rows(mdp.transitions.reshape(pairs, -1)), tail_thresholds(probabilities).reshape(pairs, -1)]
     table = joined(*((part, padded_pairs(spec) * part.shape[1]) for part in parts))
-    return World(mdp, spec, gains[0], jnp.where(mdp.mask, gaps, 0.0), table, status * failed(status))
+    return World(mdp, spec, gains[0], jnp.where(spec.present_mask, gaps, 0.0), bias, table, status * failed(status))

@@ -14,11 +14,12 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import bare, evaluate, one_model
+from jaxrl_bounds.mdp.reach import present_states, without_absent
 from jaxrl_bounds.mdp.rewards import range_status
 from jaxrl_bounds.numerics.derivatives import no_derivative
 from jaxrl_bounds.numerics.precision import is_traced, plain_call
 from jaxrl_bounds.numerics.status import InputError, SolverError, Status, failed, first_failure, flag, raise_on_failure
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import solve_for_regret
 from jaxrl_bounds.structures.base import Structure
 from jaxrl_bounds.structures.certificates import witness
 from jaxrl_bounds.structures.phases import MAX_STEPS
@@ -70,7 +71,9 @@ def fitted(structure: Structure, mdp: MDP) -> Structure:
     """The structure as arrays, checked against the model's sizes, without constraints that are known to be idle."""
     structure = as_arrays(structure)
     structure.check(one_model(mdp))
-    return structure.pruned(mdp.mask)
+    mask = bare(mdp).mask
+    present = mask & present_states(bare(mdp))[..., None]
+    return structure.pruned((jnp if is_traced(present) else np).stack([mask, present]))
 
 
 def footprint(structure: Structure, mdp: MDP, slots: int, searches: int) -> int:
@@ -126,9 +129,10 @@ def raise_with_cause(status: Any, structure: Structure, mdp: MDP) -> None:
 
 
 def check_inside(structure: Structure, mdp: MDP) -> None:
-    """Raise, with the cause, unless the model lies in the structure."""
-    outside = ~(violation(structure, mdp) <= INSIDE)
-    raise_with_cause(outside * int(Status.OUTSIDE_STRUCTURE), as_arrays(structure), mdp)
+    """Raise, with the cause, unless the model lies in the structure. Absent states need not."""
+    structure = as_arrays(structure)
+    structure.check(one_model(mdp))
+    call(_inside, structure, mdp, throw=True, work=mdp.states**3 * mdp.actions**2)
 
 
 def call(core: Any, structure: Structure, mdp: MDP, *arguments: Any, throw: bool, work: int = 0) -> Any:
@@ -150,6 +154,11 @@ def _violation(mdp: MDP, structure: Structure) -> Value:
     square = (structure.excess(mdp, structure.fit(mdp)) ** 2).sum()
     norm = jnp.where(square == 0, 0.0, jnp.sqrt(jnp.where(square == 0, 1.0, square)))
     return Value(norm, flag(~jnp.asarray(structure.valid()), Status.INVALID_ARGUMENT))
+
+
+def _inside(mdp: MDP, structure: Structure) -> Value:
+    mdp = without_absent(mdp, present_states(mdp))
+    return Value((), membership(structure, mdp, structure.fit(mdp)))
 
 
 def violation(structure: Structure, mdp: MDP) -> Any:
@@ -201,9 +210,9 @@ class Confusion(struct.PyTreeNode):
     status: Int[Array, "*batch"]
 
 
-def _cheapest(mdp: MDP, structure: Structure, rates: jax.Array) -> Confusion:
-    mdp, structure, rates = no_derivative((mdp, structure, rates), "a search for confusing models")
-    (_, bias, gaps), choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)
+def _cheapest(whole: MDP, structure: Structure, rates: jax.Array) -> Confusion:
+    whole, structure, rates = no_derivative((whole, structure, rates), "a search for confusing models")
+    mdp, (_, bias, gaps), _, status = solve_for_regret(whole)
     (targets, recurring), latent = touring_targets(mdp, bias, gaps), structure.fit(mdp)
     searches, rates = Searches.of(structure, mdp, latent, targets), jnp.where(targets.free, rates, 0.0)
     # The searches are tuned to costs of about 1.
@@ -216,16 +225,15 @@ def _cheapest(mdp: MDP, structure: Structure, rates: jax.Array) -> Confusion:
     best = jnp.arange(rates.size) * structure.branches + costs.argmin(-1)
     tables = jnp.where(costs.min(-1)[:, None, None] < jnp.inf, found.table[best], searches.space.base)
     status = first_failure(
-        choice.status,
-        flag(choice.unequal_gains, Status.UNEQUAL_GAINS),
-        range_status(mdp),
+        status,
         membership(structure, mdp, latent),
-        flag(~recurring, Status.UNVISITED_STATES),
+        flag(~recurring, Status.SEVERAL_CLASSES),
         flag(searches.certifiable & (possible & ~found.confusing).any(), Status.ILL_CONDITIONED),
     )
     least = jnp.minimum(least.reshape(costs.shape), costs)
     costs, least = (each.min(-1).reshape(rates.shape) for each in (costs, least))
-    return Confusion(jax.vmap(searches.space.model)(tables), costs, least, status)
+    models = jax.vmap(searches.space.model)(tables)
+    return Confusion(dataclasses.replace(models, mask=models.mask | whole.mask), costs, least, status)
 
 
 def cheapest_confusing(structure: Structure, mdp: MDP, rates: Any, throw: bool) -> Confusion:

@@ -12,7 +12,7 @@ from flax import struct
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.numerics.status import InputError
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import solve_present
 from jaxrl_bounds.structures.base import Structure, reward_unit
 from jaxrl_bounds.structures.constraints import Constraints
 from jaxrl_bounds.structures.known import NEAREST, check_features
@@ -176,7 +176,7 @@ class QFunction(_Family):
 
     def _start(self, mdp: MDP) -> Any:
         """The parameters, fitted to the model's own Q-function, and the gain."""
-        gains, bias, gaps = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)[0]
+        gains, bias, gaps = solve_present(mdp)[0]
 
         def errors(parameters: Any) -> jax.Array:
             errors = jnp.where(mdp.mask, self._values(mdp, parameters) - bias[:, None] + gaps, 0.0)
@@ -186,5 +186,6 @@ class QFunction(_Family):
 
     def _errors(self, mdp: MDP, values: Any) -> jax.Array:
         table, gain = self._values(mdp, values[0]), values[1]
-        errors = mdp.rewards + mdp.transitions @ jnp.where(mdp.mask, table, -jnp.inf).max(-1) - table
+        best = jnp.where(mdp.mask.any(-1), jnp.where(mdp.mask, table, -jnp.inf).max(-1), 0.0)
+        errors = mdp.rewards + mdp.transitions @ best - table
         return jnp.where(mdp.mask, errors / reward_unit(mdp) - gain, 0.0).ravel()

@@ -91,7 +91,7 @@ class Space(NamedTuple):
         (table, values), known = model_table(mdp), structure.known(mdp)
         if values.size and not layout.gaussian:
             values -= values.mean()  # a law's changes sum to 0
-        open_rows = jnp.broadcast_to(jnp.isnan(known.transitions) & pairs[..., None], mdp.transitions.shape)
+        open_rows = jnp.isnan(known.transitions) & pairs[..., None] & mdp.mask.any(-1)  # none leads to an absent state
         open_rows &= (open_rows.sum(-1, keepdims=True) > 1) & (open_rows & (mdp.transitions > 0)).any(-1, keepdims=True)
         open_laws = jnp.repeat((jnp.isnan(known.rewards) & pairs)[..., None], values.size, -1)
         free = jnp.concatenate([open_rows, open_laws], -1).reshape(table.shape)[slots]

@@ -13,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import moves_of
 from jaxrl_bounds.mdp.rewards import reward_law, reward_scale
 from jaxrl_bounds.numerics.indexing import chosen, entry, one_hot
 from jaxrl_bounds.numerics.lanes import in_turn, when
@@ -100,8 +101,8 @@ def direct_targets(bias: jax.Array, gaps: jax.Array, policy: jax.Array) -> Targe
 def touring_targets(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> tuple[Targets, jax.Array]:
     """For any model, and whether some state can be reached from all. Pairs that cannot recur are held fixed."""
     fixed, costs = lax.stop_gradient((mdp, jnp.where(mdp.mask, gaps, 0.0)))
-    states = jnp.arange(mdp.states)
-    recurring = closure((mdp.mask[..., None] & (fixed.transitions > 0)).any(1)).all(0)
+    states, absent = jnp.arange(mdp.states), ~mdp.mask.any(-1)
+    recurring = (closure(moves_of(mdp.transitions, mdp.mask)) | absent[:, None]).all(0)
     pinned, together = end_components(fixed, gaps == 0)
     free = mdp.mask & ~pinned & recurring[:, None]
     home = together | (states == states[:, None])
@@ -110,15 +111,17 @@ def touring_targets(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> tuple[Targets
 
     def way_home(goal: jax.Array) -> tuple[jax.Array, jax.Array]:
         transitions = jnp.where(goal[:, None, None], states == jnp.argmax(goal), fixed.transitions)
-        values, choice = policy_iteration(transitions, jnp.where(goal[:, None], 0.0, -charged), mdp.mask)
+        values, choice = policy_iteration(
+            transitions, jnp.where(goal[:, None], 0.0, -charged), mdp.mask | goal[:, None]
+        )
         return choice.policy, entry(values.bias, jnp.argmax(goal)) - values.bias
 
-    needed = ~home.all()
+    needed, arrived = ~(home | absent | absent[:, None]).all(), home | absent | ~recurring[:, None]
     staying = jnp.zeros(home.shape, jnp.int64), jnp.zeros(home.shape)
-    policies, tolls = when(needed, lambda: lax.map(way_home, home | ~recurring[:, None]), staying)
+    policies, tolls = when(needed, lambda: lax.map(way_home, arrived), staying)
     tour_gaps = costs + jnp.einsum("xay,xy->xa", fixed.transitions, tolls)
     classes = home & (jnp.argmax(home, -1) == states)[:, None]
-    tours = Tours(policies, home | ~recurring[:, None], needed)
+    tours = Tours(policies, arrived, needed)
     slots, gaps = jnp.arange(gaps.size), jnp.where(mdp.mask, gaps, 0.0)
     return Targets(bias, gaps, pinned, free, slots, _filled(tour_gaps, free), classes, tours), recurring.any()
 

@@ -13,7 +13,7 @@ from jaxrl_bounds.mdp.calls import bare, evaluate
 from jaxrl_bounds.numerics.arguments import whole_number
 from jaxrl_bounds.numerics.lifts import Rows
 from jaxrl_bounds.numerics.status import InputError, Status, raise_on_failure
-from jaxrl_bounds.planning.howard import policy_iteration
+from jaxrl_bounds.planning.present import solve_for_regret
 from jaxrl_bounds.structures import Structure, Unstructured
 
 _LEAST_WEIGHT = 1e-6  # as a share of K. The solver leaves about this much on a model that does not bind
@@ -28,12 +28,13 @@ class _Lifted(struct.PyTreeNode):
 
 
 def _lifted(mdp: MDP) -> _Lifted:
-    values, choice = policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)
-    bound, found = (
-        decoupled_bound(mdp, values, choice),
-        pair_information(mdp, values.bias, values.gaps, choice.tolerance)[1],
+    mdp, values, choice, status = solve_for_regret(mdp)
+    bound, bias = (
+        decoupled_bound(mdp, values, choice, status),
+        jnp.where(mdp.mask.any(-1), values.bias, values.bias.min()),
     )
-    laws = {"transitions": Rows.of(mdp.transitions, values.bias).tilted(found.price, found.transition_lift)}
+    found = pair_information(mdp, bias, values.gaps, choice.tolerance)[1]
+    laws = {"transitions": Rows.of(mdp.transitions, bias).tilted(found.price, found.transition_lift)}
     if mdp.reward_probabilities is not None and mdp.reward_values is not None:
         rows = Rows.of(mdp.reward_probabilities, mdp.reward_values)
         laws["reward_probabilities"] = rows.tilted(found.price, found.reward_lift)

@@ -90,7 +90,7 @@ class Controller:
 
     def act(self, state: int) -> int:
         """The action to take. Asking again before `observe` gives the same one."""
-        state = whole_number("the state", state, 0, self.spec.states - 1)
+        state = self._checked_state("the state", state)
         if self._pending is None:
             with plain_call():
                 now = self._state if self._started else _start(self._ready, self.spec, self._seed, state)
@@ -109,10 +109,18 @@ class Controller:
         """
         if self._pending is None:
             raise InputError("call act before observe")
-        next_state = whole_number("the next state", next_state, 0, self.spec.states - 1)
+        next_state = self._checked_state("the next state", next_state)
         move: Any = Transition(*self._pending, self._checked_reward(reward), next_state)  # type: ignore[arg-type]
         with plain_call():
             self._state, self._pending = _observe(self._ready, self._state, move, self._checked_model(model)), None
+
+    def _checked_state(self, name: str, state: int) -> int:
+        if not self.spec.present[state := whole_number(name, state, 0, self.spec.states - 1)]:
+            raise InputError(
+                f"{name} is {state}, which the spec's model cannot reach from its start: "
+                "make the controller with spec.with_all_states()"
+            )
+        return state
 
     def _checked_reward(self, reward: Any) -> float:
         if isinstance(reward, np.ndarray | np.generic | jax.Array):

@@ -174,7 +174,8 @@ class Resolver:
         with at(key := self.place(key)):
             table = {"name": entry} if isinstance(entry, str) else dict(entry)
             name, file, label = (_pop_text(table, own) for own in ("name", "file", "label"))
-            given = {own: table.pop(own) for own in _OPTIONS if own in table}
+            named = {"terminal"} if name.lower().startswith("gymnasium:") else set()  # it is part of such a case's name
+            given = {own: table.pop(own) for own in _OPTIONS if own in table and own not in named}
             options, count = vars(checked(Options, given)), table.pop("instances", None)
             if bool(name) == bool(file):
                 raise InputError("give either a name or a file")

@@ -17,7 +17,7 @@ from jaxrl_bounds.formats.writing import atomic
 from jaxrl_bounds.mdp import Spec
 from jaxrl_bounds.numerics import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 T = TypeVar("T")
 
 
@@ -87,11 +87,17 @@ class Snapshot(NamedTuple):
     def spec(self) -> Spec:
         """What the learner was told."""
         fields: Any = {field.name: self.arrays.get(f"state.spec.{field.name}") for field in dataclasses.fields(Spec)}
+        if self.progress["format_version"] < 2:  # which had no absent states
+            fields["present"] = np.ones(len(fields["mask"]), bool)
         return Spec(**fields | {"reward_model": self.progress["reward_model"]})
 
     def filled(self, blank: T) -> T:
         """A state like this one, with the saved values."""
         wanted = _named("state", blank)
+        if self.progress["format_version"] < 2:
+            self.arrays.update(
+                {name: wanted[name] for name in wanted.keys() - self.arrays if name.endswith(".present")}
+            )
         for name in sorted(wanted.keys() | {name for name in self.arrays if name.startswith("state")}):
             if name not in wanted or name not in self.arrays or wanted[name].shape != self.arrays[name].shape:
                 raise InputError(f"{self.path}: the learner's memory no longer has the form that was saved, at {name}")

@@ -163,14 +163,26 @@ def chances(learner, spec, counts, size):
     return np.mean(jax.jit(jax.vmap(policy))(jax.random.split(jax.random.key(0), size)), 0)
 
 
-@pytest.mark.parametrize(("learner", "prior"), [(agents.PSRL(), 1), (agents.TSDE(), 0.1)], ids=["psrl", "tsde"])
-def test_posterior_sampling_plays_each_action_with_its_posterior_chance(x64, learner, prior):
+@pytest.mark.parametrize(
+    ("learner", "prior", "losses", "temperature"),
+    [
+        (agents.PSRL(), 1 / 3, 0, 2),
+        (agents.PSRL(prior=1, reward_prior=1, temperature=1), 1, 1, 1),
+        (agents.TSDE(), 0.1, 1, 1),
+    ],
+    ids=["psrl", "textbook psrl", "tsde"],
+)
+def test_posterior_sampling_plays_each_action_with_its_posterior_chance(x64, learner, prior, losses, temperature):
     rng, size = np.random.default_rng(1), 4000
     counts = drawn_counts(rng, THREE, np.full((3, 2), 4))
 
     def expected(prior):
-        rows = rng.gamma(counts.transitions + prior, size=(size, 3, 2, 3))
-        rewards = rng.beta(counts.reward_sums + 1, counts.visits - counts.reward_sums + 1, (size, 3, 2))
+        rows = rng.gamma(counts.transitions / temperature + prior, size=(size, 3, 2, 3))
+        rewards = rng.beta(
+            counts.reward_sums / temperature + 1,
+            (counts.visits - counts.reward_sums) / temperature + max(losses, 1e-9),
+            (size, 3, 2),
+        )
         return jb.solve(jb.MDP.from_arrays(rows, rewards, normalise=True), throw=False).policy.mean(0)
 
     ours, limit = chances(learner, jb.Spec.of(THREE), counts, size), 4 * np.sqrt(0.5 / size)

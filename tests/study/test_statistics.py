@@ -98,8 +98,8 @@ def test_the_median_of_samples_needed_survives_a_censored_minority():
         ("riverswim", "ucrl2", 10**9, None),
         ("riverswim", "del", 10**6, None),
         ("queue", "uniform", 10**6, "still_linear"),
-        ("queue", "psrl:prior=1,growth=1", 10**6, "still_linear"),
-        ("three-state", "psrl:prior=1,growth=1", 10**6, "few_runs"),
+        ("queue", "psrl:prior=1,growth=1,reward_prior=1,temperature=1", 10**6, "still_linear"),
+        ("three-state", "psrl:prior=1,growth=1,reward_prior=1,temperature=1", 10**6, "few_runs"),
     ],
 )
 def test_cautions_on_real_runs(model, learner, horizon, caution, optimised):

@@ -27,7 +27,7 @@ _LANES = 256
 
 def _summary(adversary: str, contests: dict[str, Contest], results: "xarray.Dataset") -> dict[str, Any]:
     rows = {
-        label: summarise_runs(results["regret"][index, :, -1].values, results["status"][index].values)
+        label: summarise_runs(results["regret"][index, :, -1].values, results["status"][index].values, signed=True)
         | {"guarantee": contests[label].guarantee}
         for index, label in enumerate(results["agent"].values.tolist())
     }

@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from jaxrl_bounds.agents import LEARNERS, Learner
+from jaxrl_bounds.mdp.reach import present_states
 from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.simulation import request
 from jaxrl_bounds.structures import Structure
@@ -84,6 +85,13 @@ def _revisions(learner: Any) -> Parts:
     for field in dataclasses.fields(learner):
         parts |= _revisions(inner) if isinstance(inner := getattr(learner, field.name), Learner) else {}
     return parts
+
+
+def reach_parts(models: Models) -> Parts:
+    """For runs along a trajectory. Any instance may have absent states if the first has a move of chance 0."""
+    first = models.first
+    absent = (first.transitions[first.mask] == 0).any() if models.count else not present_states(first).all()
+    return revised("0.6.0 absent", "from release 0.6.0, states that nothing reaches are left out") if absent else {}
 
 
 def learner_parts(label: str, learner: Any, shared: Structure | None = None, parts: Parts | None = None) -> Parts:

@@ -14,7 +14,7 @@ from jaxrl_bounds.study.confusing import confusing_model
 from jaxrl_bounds.study.coverage import Coverage
 from jaxrl_bounds.study.entries import Entries, Entry, Resolver, build_all
 from jaxrl_bounds.study.keys import at
-from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts, run_parts, structure_parts
+from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts, reach_parts, run_parts, structure_parts
 from jaxrl_bounds.study.kinds.frames import model_frame, recorded
 from jaxrl_bounds.study.measure_change import ChangeOfMeasure
 from jaxrl_bounds.study.running.identity import Parts, digest
@@ -71,7 +71,9 @@ class _CheckStudy(ModelStudy):
                         checks[one.label] = check_of(built[one.label])
                     job = SeedJob(
                         title=f"{one.label} on {models.name}",
-                        parts=parts | learner_parts(one.label, built[one.label], structure, shared),
+                        parts=parts
+                        | learner_parts(one.label, built[one.label], structure, shared)
+                        | reach_parts(models),
                         seeds=sizes.seeds,
                         numbers=100,
                         entries=models.first.transitions.size,

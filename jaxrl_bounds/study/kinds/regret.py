@@ -1,6 +1,7 @@
 """The study of regret: learners against the floor K log T."""
 
 import dataclasses
+import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +11,8 @@ import pydantic
 
 from jaxrl_bounds.bounds import Bound, lower_bound
 from jaxrl_bounds.mdp import MDP, Counts
+from jaxrl_bounds.mdp.calls import bare
+from jaxrl_bounds.mdp.reach import with_notes
 from jaxrl_bounds.numerics import SolverError, Status
 from jaxrl_bounds.numerics.status import raise_on_failure
 from jaxrl_bounds.numerics.workers import Progress
@@ -19,9 +22,10 @@ from jaxrl_bounds.simulation.regret import Regret
 from jaxrl_bounds.structures import Structure, operations
 from jaxrl_bounds.study.entries import Entry, Named, Resolver, build_all
 from jaxrl_bounds.study.keys import at
-from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts, run_parts, structure_parts
+from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts, reach_parts, run_parts, structure_parts
 from jaxrl_bounds.study.kinds.batch_job import BatchJob, joined
 from jaxrl_bounds.study.kinds.frames import model_arrays, model_frame
+from jaxrl_bounds.study.running.identity import Parts, revised
 from jaxrl_bounds.study.running.jobs import Arrays, Case, Job
 from jaxrl_bounds.study.running.pieces import Piece
 from jaxrl_bounds.study.sources import Models
@@ -71,7 +75,8 @@ class _Floors(Job):
     def _block(self, instances: range) -> Arrays:
         mdp = self.models.take(instances)
         worlds = jax.tree.map(lambda x: np.asarray(x)[: len(instances)], build_worlds(_WORLD, mdp, self.models.room))
-        gaps, void = np.where(mdp.mask, worlds.gaps, np.inf), np.where(worlds.status, np.nan, 1)
+        playable = mdp.mask & worlds.spec.present[..., None]
+        gaps, void = np.where(playable, worlds.gaps, np.inf), np.where(worlds.status, np.nan, 1)
         facts = {"gain": void * worlds.gain, "policy": gaps.argmin(-1), "gaps": void[:, None, None] * gaps}
         # A search in a batch takes the form that its hardest model needs, so each is searched alone.
         apart = mdp.batch_shape and self.structure is not None
@@ -87,6 +92,21 @@ def _bound_status(results: "xarray.Dataset") -> dict[str, str]:
     return {"bound_status": Status(int(results["K_status"].max())).label}
 
 
+def _span_parts(models: Models) -> Parts:
+    """For a model whose `regret` counts the change of bias, or instances whose first does."""
+    first = build_worlds(_WORLD, jax.tree.map(lambda x: x[None], bare(models.first)), models.room)
+    change = "from release 0.6.0, regret allows for this model's large bias span"
+    return revised("0.6.0 bias span", change) if np.asarray(first.bias)[0].any() else {}
+
+
+def _notes(models: Models) -> str:
+    """Instances differ, so none is named."""
+    if not models.count:
+        return json.dumps(with_notes(models.first).description.notes)
+    absent = ["In each instance, any states that nothing reaches from the start are treated as absent."]
+    return json.dumps([*models.first.description.notes, *absent * bool(reach_parts(models))])
+
+
 def regret_case(
     models: Models,
     learners: Sequence[Named],
@@ -99,10 +119,10 @@ def regret_case(
     mdp, horizon, shared = models.first, sizes.times[-1], structure_parts(label, models, structure)
     built = build_all(learners, structure=structure)
     kept = models.count is None and horizon > LONG_HORIZON and sizes.times.size * mdp.mask.size <= _MOST_RECORDS
-    size = mdp.transitions.size
+    size, reach, span = mdp.transitions.size, reach_parts(models), _span_parts(models)
     floors = _Floors(
         title=f"the bound of {models.name}" + f" in {label}" * bool(label),
-        parts={"the kind": "regret"} | models.parts | shared,
+        parts={"the kind": "regret"} | models.parts | shared | reach,
         seeds=None,
         instances=models.count or 1,
         numbers=size + 8 * mdp.mask.size,
@@ -115,11 +135,12 @@ def regret_case(
         with at(one.key):
             task = Regret.of(learner, mdp, horizon, engine, _visits if kept else None)
             parts = run_parts("regret", sizes, engine=engine) | learner_parts(one.label, learner, structure, shared)
+            parts |= reach | span
             job = BatchJob.of(
                 one.label, parts, task, learner, models, sizes, names=tuple(_RUNS), mean="mean_visits" * int(kept)
             )
         jobs.append(({"agent": index}, job))
-    frame = model_frame("regret", models, built, sizes, structure=describe_structure(structure))
+    frame = model_frame("regret", models, built, sizes, structure=describe_structure(structure), notes=_notes(models))
     axes = _RUNS | _FACTS | MODEL_AXES | {"mean_visits": ("time", *PAIR)}
     return Case(models.name + f" in {label}" * bool(label), jobs, axes, frame, _bound_status)
 

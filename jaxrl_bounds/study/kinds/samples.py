@@ -1,6 +1,7 @@
 """The study of discounted sample complexity."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import pydantic
 
 from jaxrl_bounds.agents import Bulk, Episodic, Generative
 from jaxrl_bounds.bounds import Goal
+from jaxrl_bounds.mdp.reach import with_absent_noted
 from jaxrl_bounds.numerics import InputError
 from jaxrl_bounds.numerics.arguments import whole_number
 from jaxrl_bounds.simulation import request
@@ -19,7 +21,7 @@ from jaxrl_bounds.simulation.online import Online, aimed
 from jaxrl_bounds.study.complexity import summarise_samples
 from jaxrl_bounds.study.entries import Entries, Named, Resolver, build_all
 from jaxrl_bounds.study.keys import at
-from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts
+from jaxrl_bounds.study.kinds.base import ModelStudy, learner_parts, reach_parts
 from jaxrl_bounds.study.kinds.batch_job import BatchJob
 from jaxrl_bounds.study.kinds.frames import model_frame, recorded
 from jaxrl_bounds.study.running.jobs import Case, Job
@@ -85,6 +87,7 @@ def samples_case(
                 "the delta": repr(goal.delta),
                 f"the discount {discount!r}": "",
             }
+            parts |= {} if isinstance(learner, Generative) else reach_parts(models)
             if hasattr(learner, "epsilon") or not isinstance(learner, Generative):
                 parts[f"the epsilon {epsilon!r}"] = ""
             label, names = (
@@ -95,6 +98,8 @@ def samples_case(
         jobs.append(({"agent": agent, "discount": row, "epsilon": column}, job))
     budgets = [_budget(learner, budget) for learner in built.values()]
     frame = model_frame("samples", models, built, sizes._replace(times=_checkpoints(max(budgets))), delta=goals.delta)
+    if not all(isinstance(learner, Generative) for learner in built.values()):
+        frame.attrs["notes"] = json.dumps(with_absent_noted(mdp).description.notes)
     frame = frame.assign_coords(discount=np.array(goals.discount, float), epsilon=np.array(goals.epsilon, float))
     frame = frame.assign(measure=("agent", list(map(measure_of, built.values()))), budget=("agent", budgets))
     return Case(models.name, jobs, _CURVES | _ENDS, frame, recorded(summarise_samples))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -44,8 +44,10 @@ def paired_differences(results: "xarray.Dataset") -> Table:
     )
 
 
-def _place(axes: Any, shape: tuple[int, ...], index: Any) -> str:
-    return ", ".join(f"{axis} {number}" for axis, number in zip(axes, np.unravel_index(index, shape), strict=True))
+def _place(runs: "xarray.DataArray", index: int | np.integer) -> str:
+    """Where one of a learner's runs lies, on the axes after the learners'."""
+    numbers = zip(runs.dims[1:], np.unravel_index(index, runs.shape[1:]), strict=True)
+    return ", ".join(f"{axis} {runs[axis].values[number]}" for axis, number in numbers)
 
 
 def regret_spread(results: "xarray.Dataset") -> Iterator[Table]:
@@ -57,7 +59,7 @@ def regret_spread(results: "xarray.Dataset") -> Iterator[Table]:
     for name, own in zip(names, finals.values, strict=True):
         quantiles.append((name, *np.quantile(own, _QUANTILES, method="inverted_cdf")))
         order = np.argsort(-own, axis=None, kind="stable")[: min(_WORST_SHOWN, np.isfinite(own).sum())]
-        worst += [(name, _place(finals.dims[1:], own.shape, index), own.flat[index]) for index in order]
+        worst += [(name, _place(finals, index), own.flat[index]) for index in order]
     headings = ["learner", "least", *(f"{level:.0%}" for level in _QUANTILES[1:-1]), "greatest"]
     yield Table("quantiles", "Quantiles of a run's regret at the horizon", headings, quantiles)
     yield from (
@@ -73,7 +75,7 @@ def failed_runs(results: "xarray.Dataset") -> Block:
             str(name),
             int((own == code).sum()),
             own.size,
-            _place(statuses.dims[1:], own.shape, np.argmax(own == code)),
+            _place(statuses, np.argmax(own == code)),
             Status(code).advice,
         )
         for name, own in zip(statuses["agent"].values, statuses.values, strict=True)
