@@ -19,6 +19,7 @@ MAX_TEXT_BYTES = 8 * 2**20
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _COMMENT = re.compile(r"(^|\s)(#(?![A-Z/]+[!?0]|N/A)|//).*|^(%|sep=|```).*")  # but not a spreadsheet's #DIV/0!
 _NAME = re.compile(r"""[\s,;]*["']?([A-Za-z])["']?\s*(?:[=:]|[\s,;|"]*$)""")
+_SETTING = re.compile(r"""[\s,;"]*([A-Za-z]\w+)\s*=\s*(np\.|array\(|[-+.\d[])""")  # which is no title
 _BRACKET = re.compile(r"\s*(np\.)?(array\()?\[")
 _NUMERIC = re.compile(r"[-+\u2212\u2013($\u20ac\u00a3\"\s]*([.,]?\d|(nan|inf|infinity|na|n/a|null)$)|#[a-z]", re.I)
 
@@ -33,6 +34,8 @@ def _texts(lines: list[str], names: Sequence[str]) -> Iterator[tuple[str, int, s
     name, seen, depth = "", set(), 0
     for place, line in enumerate(lines, 1):
         text = _COMMENT.sub("", line.rstrip("\n"))
+        if setting := _SETTING.match(text):
+            raise InputError(f"line {place}: {setting[1]} is not one of {listing(names)}: start a note with #")
         if heading := _NAME.match(text):
             name, text = heading[1].upper(), text[heading.end() :]
             if name not in names or name in seen:

@@ -83,12 +83,15 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
         def movable(index: jax.Array) -> jax.Array:
             def inside(sign: jax.Array) -> jax.Array:
                 model, moved = at(start.at[index].add(sign * _NUDGE))
-                return moved.valid() & (jnp.abs(moved.excess(model, moved.fit(model))).max() <= operations.INSIDE)
+                excess = moved.excess(model, refitted(split_latent(moved.fit(model))[0]))
+                return moved.valid() & (jnp.abs(excess).max() <= operations.INSIDE)
 
             return lax.map(inside, jnp.array([-1, 1])).all()
 
         slopes, bound = to_numpy(jax.grad(constant, has_aux=True)(start))
         raise_with_bracket(bound, structure, mdp)
+        # Only the latent floats follow a nudge, which could otherwise pass for rounding.
+        refitted = split_latent(structure and structure.fit(at(start)[0]))[1]
         shown = np.array(True) if structure is None else np.asarray(lax.map(movable, jnp.arange(start.size)))
 
     table = pandas.DataFrame(_numbers(mdp, structure), columns=["part", "number", "value"]).assign(derivative=slopes)

@@ -129,3 +129,10 @@ def test_only_a_cross_term_changes_a_systems_fingerprint(tmp_path):
     plant = "A=[1.2 0.3; 0.2 0.5]\nB=[0.5; 1]\nK=[-0.9 -0.3]\n"
     assert fingerprint("A=[0.9 0.3; 0.2 0.5]") == "#db2b6122d3f7378058c5"
     assert fingerprint(plant) == "#13c639b68421f810dcd4" != fingerprint(plant + "N=[0; 0.1]")
+
+
+@pytest.mark.parametrize("line", ["Nxu = [0.5]", "noise_variance=4", "discount=.9"])
+def test_a_setting_is_not_passed_over_as_a_title(tmp_path, line):
+    (path := tmp_path / "plant.txt").write_text(f"{line}\nA = 1.2\nB = 1")
+    with pytest.raises(jb.InputError, match=r"line 1: \w+ is not one of"):
+        jb.linear.load(path)

@@ -166,3 +166,9 @@ def test_a_family_holds_the_model_that_it_computes_in_float32():
     means, family = logistic(weights, features)[1], structures.Parametric(logistic, weights, (features,))
     assert means.dtype == jnp.float32 and family.violation(jb.models.bandit(means[0])) < 1e-9
     assert family.violation(jb.models.bandit(means[0] + 1e-4 * (T == 2))) > 1e-5
+
+
+@pytest.mark.slow
+def test_a_nudge_out_of_the_span_does_not_pass_for_rounding():
+    table = jb.study.sensitivity(BANDIT, structures.Linear(powers(T / 7, 2, np.float32), "rewards"))
+    assert "reward" not in set(table["part"])

@@ -29,7 +29,7 @@ Structures = Annotated[
         show_default=False,
     ),
 ]
-Matrices = Annotated[str, Parameter(help="A text or .npz file with the matrix A, and any of B, Q, R and K.")]
+Matrices = Annotated[str, Parameter(help="A text or .npz file with the matrix A, and any of B, Q, R, N and K.")]
 Seed = Annotated[int, Parameter(help="Selects the random numbers.")]
 Workers = Annotated[int | None, Parameter(help="The number of threads; by default one for each core.")]
 Out = Annotated[
