@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_bounds.agents.base import Episodic, Plan, setting
-from jaxrl_bounds.agents.units import unit_means
+from jaxrl_bounds.agents.units import unit_means, unit_scale
 from jaxrl_bounds.mdp import Counts, Spec
-from jaxrl_bounds.numerics import dirichlet, normal
+from jaxrl_bounds.numerics import dirichlet, normal, streams
 from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.planning import policy_iteration
 
 _LEAST = 1e-14  # a small prior draws probabilities that no run would notice and the planner cannot resolve
+_NUDGE = 1e-4
 
 
 def sample_rewards(
@@ -28,7 +29,10 @@ def sample_rewards(
         sizes = jnp.maximum(counts.visits, 1) / temperature
         return unit_means(spec, counts) + normal(key, spec.mask.shape) / (2 * jnp.sqrt(sizes))
     weights = jnp.where(one_hot(jnp.argmax(spec.reward_values), spec.reward_values.size), 1.0, prior)
-    return (dirichlet(key, counts.reward_tallies / temperature + weights) * spec.reward_values).sum(-1)
+    means = (dirichlet(key, counts.reward_tallies / temperature + weights) * spec.reward_values).sum(-1)
+    # With no weight on the other values, many pairs draw exactly the greatest. Chance, not rounding, breaks those ties.
+    nudges = streams.uniform(streams.words(~streams.origin(key), means.shape)) / (counts.visits + 1)
+    return means - (prior < 1) * _NUDGE * unit_scale(spec) * nudges
 
 
 def sampled_plan(

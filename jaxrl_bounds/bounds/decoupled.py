@@ -68,4 +68,4 @@ def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array)
     lower, upper = value - width - rounding, value + rounding
     closed = crude.max() * mdp.mask.any(-1).sum() * mdp.actions
     tight = ~failed(status) & (upper - lower <= TIGHT * lower)
-    return Bound(jnp.where(tight, value, lower), rates, lower, upper, tight, crude.sum(), closed, gaps, status)
+    return Bound(value, rates, lower, upper, tight, crude.sum(), closed, gaps, status)

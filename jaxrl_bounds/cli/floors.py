@@ -100,7 +100,7 @@ def _print_bound(source: str, mdp: MDP, result: dict[str, Any]) -> None:
         if result["tight"]:
             line(f"K = {value}: no uniformly good learner's regret stays below K log T as T grows.")
         else:
-            line(f"K >= {value}: a valid regret floor, which is not known to be tight.")
+            line(f"K >= {show(result['lower'])}: a valid regret floor, which is not known to be tight.")
         line(f"Certified: {result['lower']:.12g} <= K <= {result['upper']:.12g}")
     if (plain := result.get("unstructured", 0)) > 0:
         saving = f"{'' if result['tight'] else 'at most '}{max(1 - result['value'] / plain, 0):.1%}"

@@ -177,11 +177,15 @@ def range_status(mdp: MDP) -> jax.Array:
     return flag(jnp.isnan(mdp.reward_range[0]) & (mdp.reward_model == "bernoulli"), Status.NO_RANGE)
 
 
+def reward_spread(mdp: MDP) -> jax.Array:
+    """The greatest difference of two available pairs' mean rewards."""
+    return jnp.where(mdp.mask, mdp.rewards, -jnp.inf).max() - jnp.where(mdp.mask, mdp.rewards, jnp.inf).min()
+
+
 def reward_scale(mdp: MDP) -> jax.Array:
     """The unit in which rewards lie in an interval of length 1, or have noise of variance at most 1."""
     width = mdp.reward_range[1] - mdp.reward_range[0]
     if mdp.reward_model == "gaussian":
         deviation = jnp.sqrt(mdp.reward_variance)
         return jnp.where(width > deviation, width, deviation)
-    spread = jnp.where(mdp.mask, mdp.rewards, -jnp.inf).max() - jnp.where(mdp.mask, mdp.rewards, jnp.inf).min()
-    return jnp.where(jnp.isnan(width), spread, width)
+    return jnp.where(jnp.isnan(width), reward_spread(mdp), width)

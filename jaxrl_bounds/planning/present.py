@@ -5,17 +5,12 @@ import jax.numpy as jnp
 
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.mdp.reach import present_states, without_absent
-from jaxrl_bounds.mdp.rewards import range_status
+from jaxrl_bounds.mdp.rewards import range_status, reward_scale
 from jaxrl_bounds.mdp.terminal import terminal_states
 from jaxrl_bounds.numerics.status import Status, first_failure, flag
 from jaxrl_bounds.planning.howard import MAX_ITERATIONS, Choice, Values, policy_iteration
 
 _MOST_BLUR = 1e-5
-
-
-def reward_spread(mdp: MDP) -> jax.Array:
-    """The greatest difference of two available pairs' mean rewards."""
-    return jnp.where(mdp.mask, mdp.rewards, -jnp.inf).max() - jnp.where(mdp.mask, mdp.rewards, jnp.inf).min()
 
 
 def solve_present(
@@ -45,12 +40,12 @@ def solve_for_regret(
     values, choice = solve_present(mdp, max_iterations)
     unequal = flag(choice.unequal_gains, Status.UNEQUAL_GAINS)
     # Rewards far from 0 are rounded by more than their differences can bear, and gaps would pass for ties.
-    scale = reward_spread(mdp) + jnp.ptp(values.bias)
+    scale = reward_scale(mdp) + jnp.ptp(values.bias)
     blurred = (scale > 0) & (jnp.where(mdp.mask, choice.tolerance, 0.0).max() > _MOST_BLUR * scale)
-    status = first_failure(choice.status, unequal, flag(blurred, Status.ILL_CONDITIONED))
+    status = first_failure(choice.status, unequal, range_status(mdp), flag(blurred, Status.ILL_CONDITIONED))
     return (
         mdp,
         values,
         choice,
-        first_failure(status, flag(stuck, Status.TERMINAL_START), range_status(mdp)),
+        first_failure(status, flag(stuck, Status.TERMINAL_START)),
     )

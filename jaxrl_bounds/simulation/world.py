@@ -9,12 +9,12 @@ from jaxtyping import Array, Float, Int, UInt
 from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.mdp.calls import prepared
 from jaxrl_bounds.mdp.reach import without_absent
-from jaxrl_bounds.mdp.rewards import range_status, reward_outcomes
+from jaxrl_bounds.mdp.rewards import range_status, reward_outcomes, reward_spread
 from jaxrl_bounds.numerics.alias import alias_draw, alias_rows, column_bits, tail_thresholds, thresholds_passed
 from jaxrl_bounds.numerics.indexing import entry, joined
 from jaxrl_bounds.numerics.status import failed, first_failure
 from jaxrl_bounds.numerics.variates import stream_normal
-from jaxrl_bounds.planning.present import reward_spread, solve_for_regret
+from jaxrl_bounds.planning.present import solve_for_regret
 
 # A word times this is the reward's coin. The two form a lattice that is even down to 2^-32 in each, as in a
 # congruential generator with this multiplier (Steele and Vigna 2022).

@@ -69,6 +69,11 @@ class Models:
         """A batch of these, or the one model."""
         return self.first if self.draw is None else self.draw(instances, self.room)
 
+    @functools.cached_property
+    def sample(self) -> MDP:
+        """A batch that stands for all: the one model, or the first block, however many instances are asked for."""
+        return self.take(range(self.room)) if self.count else jax.tree.map(lambda x: x[None], bare(self.first))
+
     def blocks(self, instances: range) -> Iterator[range]:
         """These instances, as many at a time as there is room for."""
         return (instances[start : start + self.room] for start in range(0, len(instances), self.room))

@@ -99,7 +99,7 @@ def test_gradients_match_finite_differences(x64):
 
 def test_a_batch_gives_each_models_answer_or_status():
     tied = model(0).replace(rewards=np.full((4, 3), 0.5))
-    apart = model(0).replace(transitions=np.repeat(np.eye(4)[:, None], 3, 1))
+    apart = model(0).replace(transitions=np.repeat(np.eye(4)[:, None], 3, 1), start=np.full(4, 0.25))
     found = characteristic_time(jb.MDP.stack([model(1), tied, apart]), 0.9, trajectory=True, throw=False)
     assert found.status.tolist() == [0, jb.Status.NOT_UNIQUE, jb.Status.NOT_COMMUNICATING]
     assert found.upper[0] == pytest.approx(characteristic_time(model(1), 0.9, trajectory=True).upper)

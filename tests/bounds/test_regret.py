@@ -62,6 +62,7 @@ def test_a_bias_far_larger_than_the_gaps():
     )
     variance = 0.09 + rare * (1 - rare) * (0.4 / rare) ** 2  # of reward plus next bias; I is gap^2 / (2 variance)
     assert bound.value == pytest.approx(2 * 2 * variance / gap, rel=1e-3)
+    assert bound.upper > 1.001 * bound.lower and not bound.tight
 
 
 @pytest.mark.parametrize("means", [(0.0, 5e-9), (0.5, 1 - 1e-9), (0.5, 1 - 1e-13), (0.5, 1 - 2e-16), (0.3, 0.1 + 0.2)])
@@ -126,7 +127,7 @@ def test_a_duplicated_optimal_action_and_a_masked_one_change_nothing():
 
 def test_a_failure_spoils_no_other_model():
     river = jb.models.riverswim()
-    apart = river.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)))
+    apart = river.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)), start=np.full(6, 1 / 6))
     with pytest.raises(jb.SolverError, match="instance 1"):
         jb.lower_bound(batch := jb.MDP.stack([river, apart]))
     bounds = jb.lower_bound(batch, throw=False)
@@ -178,7 +179,7 @@ def edge_gradient(rows, rewards, mdp):
 
 def test_a_failure_has_no_plausible_gradient(x64):
     mdp = jb.models.riverswim()
-    mdp = mdp.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)))
+    mdp = mdp.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)), start=np.full(6, 1 / 6))
     assert np.isnan(edge_gradient(mdp.transitions, mdp.rewards, mdp)[1]).any()
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -170,3 +171,17 @@ def test_the_installed_command_has_no_traceback_and_help_needs_no_jax():
     assert (
         "--horizon" in subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout
     )
+
+
+def test_commands_say_how_a_task_ends_and_their_advice_works(command):
+    for name in "terminal_is_first.csv", "two_terminals.csv":
+        shutil.copy(references.CASES / name, name)
+    runs = "--agents uniform --horizon 100 --seeds 2"
+    for line in "bound terminal_is_first.csv", f"compare terminal_is_first.csv {runs}":
+        assert "start is a terminal state" in command(line, 1)[1]
+        assert "Every policy ends" in command(f"{line} --start 1")[0]
+    for line in "bound two_terminals.csv", f"compare two_terminals.csv {runs}":
+        assert "Every policy ends, so regret is bounded" in (text := command(line)[0]) and "--terminal restart" in text
+        result, _ = command(f"{line} --terminal restart --json")
+        assert result.get("K", result.get("value")) == pytest.approx(0.3 / references.kl(0.3, 0.6))
+        assert "absent (2 of 3): win, lose" in result["notes"][-1]

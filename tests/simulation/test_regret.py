@@ -74,3 +74,12 @@ def test_psrl_learns_a_model_whose_best_rewards_are_near_the_top(optimised):
         return later / earlier
 
     assert growth(agents.PSRL()) < 2 < 20 < growth(DOUBLING)
+
+
+@pytest.mark.slow
+def test_optimism_does_not_look_for_a_lakes_holes(optimised):
+    gymnasium = pytest.importorskip("gymnasium")
+    lake = jb.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=["SF", "HG"]), terminal="restart")
+    small = jb.MDP.from_arrays(lake.transitions[:2, :, :2], lake.rewards[:2])
+    ours, theirs = (jb.study.estimate(jb.simulate(agents.UCRL2(), mdp, 10**8).regret[:, -1]) for mdp in (lake, small))
+    assert abs(ours.mean - theirs.mean) < 4 * np.hypot(ours.standard_error, theirs.standard_error) < 2000

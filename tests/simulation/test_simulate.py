@@ -26,7 +26,7 @@ def test_regret_is_visits_times_gaps():
 
 
 def test_settings_and_instances_add_axes_and_failures_stay_apart():
-    trap = RIVER.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)))
+    trap = RIVER.replace(transitions=np.broadcast_to(np.eye(6)[:, None], (6, 2, 6)), start=np.full(6, 1 / 6))
     batch = jb.MDP.stack([RIVER, trap, RIVER, RIVER.replace(transitions=-RIVER.transitions)])
     sweep = agents.UCRL2(radius_scale=np.array([0.1, 0.5, 0.1]), max_iterations=np.array([10**6, 10**6, 1]))
     with pytest.warns(RuntimeWarning, match="of 60 replicates failed"):

@@ -50,7 +50,10 @@ def results_of(regret, constant, tight=True, shape=(2, 2), times=TIMES, notes=()
     coordinates |= {axis: np.arange(constant.size) for axis in lead}
     attributes = {"kind": "regret", "model": "made", "structure": "", "notes": json.dumps(notes), "format_version": 3}
     attributes |= {"reward_model": "bernoulli", "objective": "rewards", "base_seed": 0, "device": "cpu"}
-    attributes |= {"versions": "{}", "bound_status": "unvisited_states" if unknown.any() else "ok"}
+    attributes |= {
+        "versions": '{"jaxrl_bounds": "0.5.1"}',
+        "bound_status": "unvisited_states" if unknown.any() else "ok",
+    }
     return xarray.Dataset(variables, coordinates, attributes)
 
 

@@ -88,9 +88,8 @@ def _revisions(learner: Any) -> Parts:
 
 
 def reach_parts(models: Models) -> Parts:
-    """For runs along a trajectory. Any instance may have absent states if the first has a move of chance 0."""
-    first = models.first
-    absent = (first.transitions[first.mask] == 0).any() if models.count else not present_states(first).all()
+    """For runs along a trajectory, on models with absent states."""
+    absent = not present_states(models.sample).all()
     return revised("0.6.0 absent", "from release 0.6.0, states that nothing reaches are left out") if absent else {}
 
 

@@ -11,7 +11,6 @@ import pydantic
 
 from jaxrl_bounds.bounds import Bound, lower_bound
 from jaxrl_bounds.mdp import MDP, Counts
-from jaxrl_bounds.mdp.calls import bare
 from jaxrl_bounds.mdp.reach import with_notes
 from jaxrl_bounds.numerics import SolverError, Status
 from jaxrl_bounds.numerics.status import raise_on_failure
@@ -93,10 +92,10 @@ def _bound_status(results: "xarray.Dataset") -> dict[str, str]:
 
 
 def _span_parts(models: Models) -> Parts:
-    """For a model whose `regret` counts the change of bias, or instances whose first does."""
-    first = build_worlds(_WORLD, jax.tree.map(lambda x: x[None], bare(models.first)), models.room)
+    """For models whose `regret` counts the change of bias."""
+    worlds = jax.tree.map(np.asarray, build_worlds(_WORLD, models.sample, models.room))
     change = "from release 0.6.0, regret allows for this model's large bias span"
-    return revised("0.6.0 bias span", change) if np.asarray(first.bias)[0].any() else {}
+    return revised("0.6.0 bias span", change) if worlds.bias[worlds.status == 0].any() else {}
 
 
 def _notes(models: Models) -> str:
