@@ -15,6 +15,8 @@ CASES = [
     ("riverswim", "ucrl2", 10**9, 1000),
     ("riverswim", "del", 10**6, 1000),
     ("queue", "uniform", 10**6, 1000),
+    ("three-state", "psrl", 10**6, 20_000),
+    ("queue", "psrl", 10**9, 2000),
     ("queue", DOUBLING, 10**6, 2000),
     ("three-state", DOUBLING, 10**4, 10_000),
     ("three-state", DOUBLING, 10**6, 20_000),

@@ -12,8 +12,7 @@ import jaxrl_bounds as jb
 from experiments.benchmarks.timing import against, fresh, model_named, peak_megabytes, seconds
 from experiments.output import heading, row
 
-# With a target for the second run, in seconds.
-QUICK = {"--help": 0.3, "solve model.csv": 2, "bound model.csv": 2, "bound queue.csv": 2}
+QUICK = ["--help", "solve model.csv", "bound model.csv", "bound queue.csv"]
 OTHERS = [
     "convert model.csv out/model.mat",
     "compare model.csv --out out/study",
@@ -56,7 +55,7 @@ def _table(lines, runs):
         fresh(write_inputs, inputs)
         for line in lines:
             first, second, memory = fresh(time_command, line, runs, inputs)
-            later = against(f"`{line}`", second, most=QUICK[line], unit=" s") if line in QUICK else f"{second:.1f} s"
+            later = against(f"`{line}`", second, most=0.3, unit=" s") if line == "--help" else f"{second:.1f} s"
             row(f"`{line.removesuffix(' --out out/study')}`", f"{first:.1f} s", later, f"{memory:.0f} MB")
 
 

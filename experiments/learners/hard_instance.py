@@ -8,7 +8,15 @@ import numpy as np
 import jaxrl_bounds as jb
 from experiments.output import heading, plot, row
 
-NAMES = "ucrl2", "kl-ucrl", "ucrl2b", "ucrl3", "psrl", "tsde", "fixed-policy"
+NAMES = (
+    "ucrl2",
+    "kl-ucrl",
+    "ucrl2b",
+    "ucrl3",
+    "psrl:prior=1,growth=1,reward_prior=1,temperature=1",
+    "tsde",
+    "fixed-policy",
+)
 STATES, ACTIONS, DIAMETER, PLACES, SEEDS = 10, 10, 20, 20, 2
 HORIZONS = 10 ** np.arange(4, 8)
 

@@ -7,7 +7,13 @@ import numpy as np
 import jaxrl_bounds as jb
 from experiments.output import curve, heading, plot, row, with_error
 
-NAMES = "imed-rl", "ucrl3", "ucrl3:narrow_rewards=true,repeat_chance=0.5", "psrl", "relative-q-learning"
+NAMES = (
+    "imed-rl",
+    "ucrl3",
+    "ucrl3:narrow_rewards=true,repeat_chance=0.5",
+    "psrl:prior=1,growth=1,reward_prior=1,temperature=1",
+    "relative-q-learning",
+)
 HORIZON, SEEDS = 5000, 2048
 warnings.simplefilter("ignore", jb.AssumptionWarning)  # the paper, too, runs IMED-RL on a river that is not ergodic
 

@@ -76,7 +76,7 @@ class PSRL(Episodic):
     growth: float = setting(0.1, above=0, was=1.0)
     max_iterations: int = setting(100_000, least=1)
     reward_prior: float = setting(0.0, least=0, was=1.0, added=True)
-    temperature: float = setting(2.0, above=0, was=1.0, added=True)
+    temperature: float = setting(3.0, above=0, was=1.0, added=True)
     leeway: float = setting(1.0, least=0, was=0.0, added=True)
 
     def plan(self, memory: Spec, counts: Counts, key: jax.Array) -> tuple[Spec, Plan]:

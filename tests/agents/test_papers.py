@@ -166,7 +166,7 @@ def chances(learner, spec, counts, size):
 @pytest.mark.parametrize(
     ("learner", "prior", "losses", "temperature"),
     [
-        (agents.PSRL(), 1 / 3, 0, 2),
+        (agents.PSRL(), 1 / 3, 0, 3),
         (agents.PSRL(prior=1, reward_prior=1, temperature=1), 1, 1, 1),
         (agents.TSDE(), 0.1, 1, 1),
     ],
