@@ -1,5 +1,6 @@
 """Two built-in learners, written as a user would, from public names alone. TSDE is the manual's example."""
 
+import functools
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +64,10 @@ class MyDEL(jb.agents.Episodic):
             radius = level / counts.visits
             rewards = jb.numerics.max_kl(jnp.stack([1 - model.rewards, model.rewards], -1), jnp.arange(2.0), radius)
             ball, tolerance = jb.numerics.KLBall(model.transitions, radius), (counts.time + 1.0) ** -0.5
-            found = jb.planning.extended_value_iteration(rewards, ball.best, spec.mask, tolerance, 10**7, damping=0.9)
+            best = functools.partial(ball.nearly_best, accuracy=1e-3 * tolerance)
+            found = jb.planning.extended_value_iteration(
+                rewards, best, spec.mask, tolerance, 10**7, damping=0.9, notes=jnp.zeros(spec.mask.shape)
+            )
             return found.policy, found.status
 
         targets = jb.numerics.when(covered, demanded, jnp.zeros(spec.mask.shape))

@@ -11,7 +11,7 @@ from jaxrl_bounds.mdp import Counts, Spec
 from jaxrl_bounds.numerics import KLBall
 from jaxrl_bounds.planning import Optimism
 
-_ACCURACY = 1e-3  # as a share of the planner's tolerance
+ACCURACY = 1e-3  # as a share of the planner's tolerance
 
 
 class KLUCRL(Optimistic):
@@ -43,6 +43,6 @@ class KLUCRL(Optimistic):
 
     def solve(self, memory: OptimisticMemory, counts: Counts) -> tuple[OptimisticMemory, Optimism]:
         """Each row's search starts from its last price, and ends well within the planner's tolerance."""
-        ball, accuracy = self.row_sets(memory.spec, counts), _ACCURACY / jnp.sqrt(counts.time + 1.0)
+        ball, accuracy = self.row_sets(memory.spec, counts), ACCURACY / jnp.sqrt(counts.time + 1.0)
         optimism = self.iterate(memory, counts, functools.partial(ball.nearly_best, accuracy=accuracy), memory.notes)
         return memory._replace(notes=optimism.notes), optimism

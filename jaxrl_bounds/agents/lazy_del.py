@@ -1,17 +1,20 @@
 """Directed Exploration Learning, in a lazy form that works at finite horizons."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.agents.base import NO_LIMIT, Episodic, Plan, setting
+from jaxrl_bounds.agents.kl_ucrl import ACCURACY
 from jaxrl_bounds.agents.structured import Structured
 from jaxrl_bounds.agents.units import unit_means, unit_rewards
 from jaxrl_bounds.bounds import Tracker, exploration_rates, shared_rates
 from jaxrl_bounds.mdp import MDP, Counts, Spec
 from jaxrl_bounds.mdp.reach import without_absent
-from jaxrl_bounds.numerics import failed, max_kl, when
+from jaxrl_bounds.numerics import KLBall, failed, max_kl, when
 from jaxrl_bounds.numerics.indexing import one_hot
 from jaxrl_bounds.planning import covers_all_states, extended_value_iteration
 from jaxrl_bounds.planning.present import solve_present
@@ -121,13 +124,15 @@ class DEL(Structured, Episodic):
         elif spec.reward_model != "known":
             values = unit_rewards(spec, spec.reward_values)
             rewards = max_kl(counts.reward_tallies / totals[..., None], values, radius)
+        tolerance = 1 / jnp.sqrt(counts.time + 1.0)
         optimism = extended_value_iteration(
             rewards,
-            lambda values: max_kl(model.transitions, values, radius),
+            functools.partial(KLBall(model.transitions, radius).nearly_best, accuracy=ACCURACY * tolerance),
             spec.mask,
-            1 / jnp.sqrt(counts.time + 1.0),
+            tolerance,
             self.max_iterations,
             damping=0.9,
+            notes=jnp.zeros(spec.mask.shape),
             present=spec.present,
         )
         return optimism.policy, optimism.status

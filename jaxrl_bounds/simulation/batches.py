@@ -24,13 +24,14 @@ from jaxrl_bounds.numerics.status import InputError, LongRunWarning, raise_on_fa
 from jaxrl_bounds.numerics.trees import Node
 from jaxrl_bounds.numerics.workers import default_workers
 from jaxrl_bounds.simulation import request
-from jaxrl_bounds.simulation.forecast import duration, seconds_for
+from jaxrl_bounds.simulation.forecast import duration, least_planning_seconds, seconds_for
 from jaxrl_bounds.simulation.leap import leap_cost
 from jaxrl_bounds.simulation.replicate import check_kind, default_block, key_of
 from jaxrl_bounds.simulation.settings import settings_of
 from jaxrl_bounds.simulation.world import World
 
 _MOST_LANES = 2**16
+_LARGE_MODEL = 2**17  # entries, from which a plan takes longer than a call
 _PILOTED_SETTINGS = 4
 _PILOT_STEPS = 10**6  # one short run would time only the call
 
@@ -180,10 +181,28 @@ class Batch:
         threads = min(self.workers or default_workers(), default_workers())
         return sum(filter(None, times)) / len(times) * -(-self.jobs // (together * threads)) or None
 
+    def _least_planning_seconds(self, repeats: float) -> float:
+        """0 where the model is too small, or the runs too few, for planning to take long."""
+        entries = self.model.states**2 * self.model.actions
+        if entries < _LARGE_MODEL or repeats * self.jobs * entries < 100 * _LARGE_MODEL or not on_cpu():
+            return 0.0
+        self.compile()
+        with plain_call():
+            each = least_planning_seconds(
+                lambda steps: int(self._program(0, 1, steps).episodes.max()), int(self.times[-1])
+            )
+        return each * -(-self.jobs // min(self.workers or default_workers(), default_workers()))
+
     def warn_if_long(self, repeats: float = 1) -> None:
         """Give the forecast for so many such runs, if they are large enough to be worth one and take half a minute."""
         episodic = isinstance(self.learners, Episodic)
-        if (
+        if episodic and (seconds := repeats * self._least_planning_seconds(repeats)) > 30:
+            message = (
+                f"{self.learners.title} plans slowly on a model of this size: this will take at least "
+                f"{duration(seconds)}, and perhaps a hundred times that. Fewer seeds take less"
+            )
+            warnings.warn(message, LongRunWarning, stacklevel=4)
+        elif (
             repeats * self.jobs * int(self.times[-1]) >= (10**10 if episodic else 10**7)
             and (seconds := repeats * (self.forecast() or 0)) > 30
         ):

@@ -1,4 +1,4 @@
-"""How long a run will take, for learners whose time grows with the horizon."""
+"""How long a run will take, for learners whose time grows with the horizon, or whose plans are slow."""
 
 import math
 import time
@@ -33,6 +33,13 @@ def seconds_for(pilot: Callable[[int], int], horizon: int, leap_cost: int | None
     # An episode's time is a plan and a walk, of which neither's share is known. This takes them to be equal now.
     walks = min(horizon / total, longest) / min(steps / episodes, longest)
     return seconds * total / episodes * (1 + walks) / 2
+
+
+def least_planning_seconds(pilot: Callable[[int], int], horizon: int) -> float:
+    """On a large model, from the first few plans. Even a learner that seldom plans makes about a hundred."""
+    began = time.perf_counter()
+    episodes = pilot(min(horizon, 10))
+    return (time.perf_counter() - began) * (1 if episodes < 2 else max(min(horizon / 3, 100) / episodes, 1))
 
 
 def duration(seconds: float) -> str:

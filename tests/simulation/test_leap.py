@@ -184,6 +184,12 @@ def test_a_learner_that_cannot_leap_gets_a_forecast(learner, cause):
         Simulation(learner, jb.models.three_state(), 10**13, 10**4).warn_if_long()
 
 
+@pytest.mark.slow
+def test_slow_planning_gets_a_warning_at_any_horizon():
+    with pytest.warns(jb.LongRunWarning, match="plans slowly on a model of this size"):
+        Simulation(agents.PSRL(), jb.study.find_model("dense:states=200,actions=8"), 1000, 10**5).warn_if_long()
+
+
 def test_a_learner_that_leaps_needs_none_and_a_stepwise_one_cannot():
     assert Simulation(agents.UCRL2(), jb.models.riverswim(), 10**13, 10**4).forecast() is None
     with pytest.raises(jb.InputError, match="cannot leap"):
