@@ -8,7 +8,7 @@ from jaxrl_bounds.bounds.information import pair_information
 from jaxrl_bounds.bounds.result import TIGHT, Bound
 from jaxrl_bounds.bounds.simplified import simplified_rates
 from jaxrl_bounds.mdp.model import MDP
-from jaxrl_bounds.mdp.reach import every_policy_ends
+from jaxrl_bounds.mdp.reach import every_policy_ends, several_ends
 from jaxrl_bounds.mdp.rewards import reward_law
 from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
@@ -62,6 +62,7 @@ def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array)
     crude = simplified_rates(mdp, bias, gaps) * costs
     status = first_failure(
         status,
+        flag(several_ends(mdp) & ~ends, Status.SEVERAL_CLASSES),
         flag(~covers_all_states(mdp, gaps == 0) & ~ends, Status.UNVISITED_STATES),
         flag(~(width + rounding <= _WIDEST_BRACKET * value) | overlooked.any(), Status.ILL_CONDITIONED),
     )

@@ -95,6 +95,8 @@ class Guarantees:
     def ucrl2_log(self, horizon: Any) -> Guarantee:
         """Jaksch, Ortner and Auer (2010), Theorem 4, without its term that does not depend on T."""
         horizon = _horizons(horizon)
+        with np.errstate(invalid="ignore"):  # the diameter and the gap can both be infinite
+            size = np.float64(34 * self._travel() * self.states) ** 2 * self.actions * self.scale / self.policy_gap
         return _guarantee(
             "upper",
             "leading term",
@@ -102,7 +104,7 @@ class Guarantees:
             "UCRL2's mean regret, with delta = 1 / (3 T)",
             horizon,
             self.scale,
-            (34 * self._travel() * self.states) ** 2 * self.actions * np.log(horizon) * self.scale / self.policy_gap,
+            size * np.log(horizon),
             self._communicating() | {"few enough policies to find the gap": not math.isnan(self.policy_gap)},
         )
 

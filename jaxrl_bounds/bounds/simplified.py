@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import every_policy_ends, several_ends
 from jaxrl_bounds.mdp.rewards import reward_scale
 from jaxrl_bounds.numerics.derivatives import with_slope, without_slope
 from jaxrl_bounds.numerics.lanes import in_turn
@@ -90,6 +91,7 @@ def _simplified(mdp: MDP, structure: Structure) -> SimplifiedBound:
     status = first_failure(
         status,
         operations.membership(structure, mdp, structure.fit(mdp)),
+        flag(several_ends(mdp) & ~every_policy_ends(mdp), Status.SEVERAL_CLASSES),
         flag(~covers_all_states(mdp, gaps == 0), Status.UNVISITED_STATES),
         flag(~(excess <= 1e-7 * value), Status.ILL_CONDITIONED),
     )

@@ -9,6 +9,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -16,7 +17,7 @@ from jaxrl_bounds.mdp.calls import bare
 from jaxrl_bounds.mdp.model import MDP
 from jaxrl_bounds.mdp.terminal import named, terminal_states
 from jaxrl_bounds.numerics.graphs import reachable
-from jaxrl_bounds.numerics.precision import float64_call
+from jaxrl_bounds.numerics.precision import float64_call, is_traced
 
 States = Bool[Array, " S"]
 
@@ -47,9 +48,21 @@ def without_absent(mdp: MDP, present: States) -> MDP:
     return dataclasses.replace(mdp, mask=mdp.mask & present[..., None])
 
 
+def both_masks(mdp: MDP) -> Bool[Array, "2 *batch S A"]:
+    """The mask with and without the absent states, for what must hold under both."""
+    model = bare(mdp)
+    present = without_absent(model, present_states(model)).mask
+    return (jnp if is_traced(present) else np).stack([model.mask, present])
+
+
 def _terminal(mdp: MDP) -> States:
     frozen = lax.stop_gradient(mdp)
     return mdp.mask.any(-1) & terminal_states(frozen.transitions, frozen.rewards, mdp.mask)
+
+
+def several_ends(mdp: MDP) -> jax.Array:
+    """Whether more than one terminal state is present. Each is a closed class."""
+    return _terminal(mdp).sum() > 1
 
 
 def every_policy_ends(mdp: MDP) -> jax.Array:

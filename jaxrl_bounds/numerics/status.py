@@ -48,7 +48,10 @@ class Status(enum.IntEnum):
 _ADVICE = {
     Status.OK: "no problem",
     Status.TIE: "several policies are optimal: the values hold, and gradients are those of the policy returned",
-    Status.ITERATION_CAP: "a solver reached its iteration cap: raise max_iterations",
+    Status.ITERATION_CAP: (
+        "a solver reached its iteration cap. If it is a learner's, raise that learner's setting, as in "
+        "ucrl2:max_iterations=1e6. For solve or lower_bound (the commands solve and bound), raise max_iterations"
+    ),
     Status.ILL_CONDITIONED: (
         "the answer cannot be resolved in float64: look for probabilities or gaps of vastly different sizes, and "
         "subtract any large offset that all rewards share"
@@ -65,19 +68,18 @@ _ADVICE = {
         "giving a start inside it with start= (--start)"
     ),
     Status.UNVISITED_STATES: (
-        "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified "
-        "bounds leave that out. The bound with flow balance is slow past about 90 pairs, and takes at most about 250: "
-        "ask for it with lower_bound(mdp, structures.Unstructured()) (--structure unstructured, without --simplified)"
+        "the optimal actions do not keep every state visited, so exploring has a cost of travel, which the simplified "
+        "bounds leave out: use lower_bound (omit --simplified). Past about 90 pairs it is slow, and must be asked for "
+        'with structures.Unstructured() (--structure unstructured, or structures = ["unstructured"] in a study). It '
+        "takes at most about 250"
     ),
     Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
     Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",
     Status.TOO_LARGE: (
-        "the exact search in this structure is past its limit of 2 GB. Use a smaller model, constrain the rewards "
-        "only, or use the simplified constraints"
+        "the exact search in this structure is past its limit of 2 GB. Use a smaller model, or constrain the "
+        "rewards only. If the optimal policy visits every state, simplified_bound (--simplified) gives a ceiling over K"
     ),
-    Status.QUOTA_PASSED: (
-        'a leap passed a quota, which has a chance below 1e-9 in a run: use another seed, or engine="step"'
-    ),
+    Status.QUOTA_PASSED: ("a leap passed a quota, which has a chance below 1e-9 in a run: use another seed"),
     Status.NOT_UNIQUE: "several policies are optimal, and the characteristic time is defined for one best policy only",
     Status.NOT_COMMUNICATING: "some state cannot be reached from another, so one trajectory cannot sample every pair",
     Status.NOT_STABILISABLE: (

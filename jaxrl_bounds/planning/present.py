@@ -43,9 +43,4 @@ def solve_for_regret(
     scale = reward_scale(mdp) + jnp.ptp(values.bias)
     blurred = (scale > 0) & (jnp.where(mdp.mask, choice.tolerance, 0.0).max() > _MOST_BLUR * scale)
     status = first_failure(choice.status, unequal, range_status(mdp), flag(blurred, Status.ILL_CONDITIONED))
-    return (
-        mdp,
-        values,
-        choice,
-        first_failure(status, flag(stuck, Status.TERMINAL_START)),
-    )
+    return mdp, values, choice, first_failure(status, flag(stuck, Status.TERMINAL_START))

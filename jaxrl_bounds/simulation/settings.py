@@ -9,9 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_bounds.agents import FullInformation, Learner
+from jaxrl_bounds.agents import FullInformation, Learner, StepByStep
+from jaxrl_bounds.agents.structured import Structured
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import one_model
+from jaxrl_bounds.mdp.reach import both_masks
 from jaxrl_bounds.numerics.status import AssumptionWarning, InputError
 from jaxrl_bounds.planning import is_ergodic
 from jaxrl_bounds.simulation.replicate import check_kind
@@ -34,6 +36,13 @@ def _alike(learners: list[Learner]) -> bool:
     return len({(jax.tree.structure(one), *map(np.shape, jax.tree.leaves(one))) for one in learners}) == 1
 
 
+def _for_model(learner: Learner, mdp: MDP) -> Learner:
+    """A structure must keep the constraints that only an absent state would imply."""
+    inner = learner.learner if isinstance(learner, StepByStep) else learner
+    structured = isinstance(inner, Structured) and inner.structure is not None
+    return learner.for_shapes(one_model(mdp), both_masks(mdp) if structured else mdp.mask)
+
+
 def specimen(learner: Any) -> Any:
     """The learner, or the first of a list, which are all of one kind."""
     return learner[0] if isinstance(learner, list | tuple) and learner else learner
@@ -50,7 +59,7 @@ def settings_of(
         each.check_problem(mdp)
     sweeps = [_expand(each) for each in given]
     learners = [one for each, sweep in zip(given, sweeps, strict=True) for one in sweep or [each]]
-    if _alike(ready := [one.for_shapes(one_model(mdp), mdp.mask) for one in learners]):
+    if _alike(ready := [_for_model(one, mdp) for one in learners]):
         learners = ready
     elif not _alike(learners):
         raise InputError("a sweep takes one or more learners of one kind that differ in numeric settings only")
@@ -67,7 +76,7 @@ def one_learner(learner: Learner, mdp: MDP) -> Learner:
     if _expand(learner):
         raise InputError("only simulate takes a sweep: give each setting one value")
     learner.check_problem(mdp)
-    learner = learner.for_shapes(one_model(mdp), mdp.mask)
+    learner = _for_model(learner, mdp)
     _check_settings(learner)
     return jax.tree.map(lambda leaf: _widened(np.asarray(leaf)), learner)
 

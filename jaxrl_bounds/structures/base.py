@@ -90,9 +90,13 @@ class Structure(Node):
         """The same set for models with this mask (or masks), with fewer constraints if known values allow."""
         return self
 
+    def misfit(self, mdp: MDP) -> float:
+        """`violation`, for `explain`, whose model leaves its absent states no action."""
+        return float(jnp.linalg.norm(self.excess(mdp, self.fit(mdp))))
+
     def explain(self, mdp: MDP) -> str:
         """Why a concrete model is outside the set."""
-        return f"it breaks the constraints of {type(self).__name__} by {float(self.violation(mdp)):.6g}"
+        return f"it breaks the constraints of {type(self).__name__} by {self.misfit(mdp):.6g}"
 
     def members(self) -> Iterator["Structure"]:
         """The structures that this one is the intersection of."""

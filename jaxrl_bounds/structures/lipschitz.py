@@ -10,6 +10,7 @@ from flax import struct
 
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import one_model
+from jaxrl_bounds.mdp.reach import present_states, without_absent
 from jaxrl_bounds.numerics.precision import known_value
 from jaxrl_bounds.numerics.status import InputError, Status, flag
 from jaxrl_bounds.structures import operations
@@ -119,31 +120,33 @@ class Lipschitz(Structure):
         )
 
     def tightest(self, mdp: MDP) -> "Lipschitz":
-        """The same structure with the least constants that fit one model. They are differentiable."""
+        """The same structure with the least constants that fit one model's present states. They have a gradient."""
         structure = operations.as_arrays(self).replace(_edges=None)
         structure.check(one_model(mdp))
         if mdp.batch_shape:
             raise InputError("tightest takes one model: use vmap for a batch")
-        constants = operations.call(_least_constants, structure, mdp, throw=True).value
+        constants = operations.call(_least_for_present, structure, mdp, throw=True).value
         return self.replace(state_constant=constants[0], action_constant=constants[1])
 
     def explain(self, mdp: MDP) -> str:
         bounds = self.replace(_edges=None)._bounds(mdp)
         sizes = bounds.sizes(mdp, self.on)
         part = max(sizes, key=lambda part: float((sizes[part] - bounds.radii).max()))
-        worst, least = np.argmax(sizes[part] - bounds.radii), self.tightest(mdp)
-        constants = (
-            f"state_constant={rounded_up(least.state_constant)}, action_constant={rounded_up(least.action_constant)}"
-        )
+        worst, least = np.argmax(sizes[part] - bounds.radii), _least_constants(mdp, self.replace(_edges=None)).value
+        constants = f"state_constant={rounded_up(least[0])}, action_constant={rounded_up(least[1])}"
         return (
             f"the {part} of {listed_pairs(mdp, bounds.pairs[worst])} differ by {sizes[part][worst]:.7g}, where it "
             f"allows {bounds.radii[worst]:.7g}. "
             + (
                 f"The least constants that fit are {constants}"
-                if np.isfinite(least.state_constant + least.action_constant)
+                if np.isfinite(least.sum())
                 else "No constants fit, because pairs that differ have the same coordinates"
             )
         )
+
+
+def _least_for_present(mdp: MDP, structure: Lipschitz) -> operations.Value:
+    return _least_constants(without_absent(mdp, present_states(mdp)), structure)
 
 
 def _least_constants(mdp: MDP, structure: Lipschitz) -> operations.Value:

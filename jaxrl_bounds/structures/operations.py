@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import bare, evaluate, one_model
-from jaxrl_bounds.mdp.reach import present_states, without_absent
+from jaxrl_bounds.mdp.reach import both_masks, present_states, without_absent
 from jaxrl_bounds.mdp.rewards import range_status
 from jaxrl_bounds.numerics.derivatives import no_derivative
 from jaxrl_bounds.numerics.precision import is_traced, plain_call
@@ -71,9 +71,7 @@ def fitted(structure: Structure, mdp: MDP) -> Structure:
     """The structure as arrays, checked against the model's sizes, without constraints that are known to be idle."""
     structure = as_arrays(structure)
     structure.check(one_model(mdp))
-    mask = bare(mdp).mask
-    present = mask & present_states(bare(mdp))[..., None]
-    return structure.pruned((jnp if is_traced(present) else np).stack([mask, present]))
+    return structure.pruned(both_masks(mdp))
 
 
 def footprint(structure: Structure, mdp: MDP, slots: int, searches: int) -> int:
@@ -120,8 +118,10 @@ def raise_with_cause(status: Any, structure: Structure, mdp: MDP) -> None:
         model = model.instance(int(np.argmax(failed(status)))) if mdp.batch_shape else model
         check_values(structure)
         with plain_call():
+            if error.status == Status.OUTSIDE_STRUCTURE:
+                model = without_absent(model, present_states(model))
             for member in structure.members():
-                if error.status == Status.OUTSIDE_STRUCTURE and not member.violation(model) <= INSIDE:
+                if error.status == Status.OUTSIDE_STRUCTURE and not member.misfit(model) <= INSIDE:
                     cause = f"the model is outside the structure {type(member).__name__}: {member.explain(model)}"
                     cause += ". Its rewards are its costs negated" * mdp.description.costs
                     raise SolverError(error.status, error.place, cause) from None

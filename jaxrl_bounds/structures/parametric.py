@@ -94,7 +94,7 @@ class _Family(Structure):
 
     def explain(self, mdp: MDP) -> str:
         return (
-            f"the best parameters found from the given ones miss it by {float(self.violation(mdp)):.3g}. "
+            f"the best parameters found from the given ones miss it by {self.misfit(mdp):.3g}. "
             f"{NEAREST}. If not, start nearer, and keep the parameters on a scale of about 1"
         )
 
@@ -168,7 +168,7 @@ class QFunction(_Family):
     def explain(self, mdp: MDP) -> str:
         if self.function is not _linear:
             return super().explain(mdp)
-        return f"the best linear fit misses its optimal Q-function by {float(self.violation(mdp)):.3g}. {NEAREST}"
+        return f"the best linear fit misses its optimal Q-function by {self.misfit(mdp):.3g}. {NEAREST}"
 
     def _values(self, mdp: MDP, parameters: Any) -> jax.Array:
         values = self._expect("result", self.function(parameters, *self.data), mdp.mask.shape)

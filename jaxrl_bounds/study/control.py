@@ -76,7 +76,8 @@ class Controller:
             raise_on_failure(Status.NO_RANGE)
         self.learner, self.spec = learner, to_numpy(spec)
         self._seed = whole_number("the seed", seed, 0, 2**53)
-        self._ready = as_stepwise(one_learner(learner, Counts.zeros(spec).empirical_model(spec)))
+        blank = Counts.zeros(spec).empirical_model(spec).replace(start=self.spec.present / self.spec.present.sum())
+        self._ready = as_stepwise(one_learner(learner, blank))
         self._pending: tuple[int, int] | None = None  # the state and the action whose outcome is awaited
         self._started = False
         with plain_call():

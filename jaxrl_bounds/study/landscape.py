@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl_bounds.bounds import Bound, lower_bound
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import present_states
 from jaxrl_bounds.mdp.rewards import reward_outcomes
 from jaxrl_bounds.numerics.arguments import whole_number
 from jaxrl_bounds.numerics.precision import plain_call, to_numpy
@@ -119,7 +120,10 @@ def search_models(
         return _loss(bound, goal) + penalty, (bound, (gaps >= 1).all())
 
     def settle(point: Any) -> Any:
-        return point if structure is None else _encoded(structure.project(_decoded(point, mdp), throw=False))
+        if structure is None:
+            return point
+        # With no weight, an absent state gives way to the others.
+        return _encoded(structure.project(_decoded(point, mdp), present_states(mdp)[:, None], throw=False))
 
     with plain_call():
         found = _descend(jax.value_and_grad(loss, has_aux=True), settle, _encoded(mdp), goal, steps, optimiser)

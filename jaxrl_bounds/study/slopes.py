@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxrl_bounds.bounds import lower_bound
 from jaxrl_bounds.bounds.regret import raise_with_bracket
 from jaxrl_bounds.mdp import MDP
+from jaxrl_bounds.mdp.reach import present_states, without_absent
 from jaxrl_bounds.numerics.precision import plain_call, to_numpy
 from jaxrl_bounds.numerics.status import InputError
 from jaxrl_bounds.structures import Structure, operations
@@ -63,7 +64,7 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
     structure = structure and operations.as_arrays(structure)
     rewards = "rewards" if mdp.reward_values is None else "reward_probabilities"
     with plain_call():
-        floats, restore = split_latent(structure)
+        (floats, restore), present = split_latent(structure), present_states(mdp)
         start, unravel = ravel_pytree((mdp.transitions, getattr(mdp, rewards), floats))
 
         def at(vector: jax.Array) -> tuple[MDP, Any]:
@@ -83,6 +84,7 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
         def movable(index: jax.Array) -> jax.Array:
             def inside(sign: jax.Array) -> jax.Array:
                 model, moved = at(start.at[index].add(sign * _NUDGE))
+                model = without_absent(model, present)
                 excess = moved.excess(model, refitted(split_latent(moved.fit(model))[0]))
                 return moved.valid() & (jnp.abs(excess).max() <= operations.INSIDE)
 
@@ -91,10 +93,11 @@ def sensitivity(mdp: MDP, structure: Structure | None = None) -> "pandas.DataFra
         slopes, bound = to_numpy(jax.grad(constant, has_aux=True)(start))
         raise_with_bracket(bound, structure, mdp)
         # Only the latent floats follow a nudge, which could otherwise pass for rounding.
-        refitted = split_latent(structure and structure.fit(at(start)[0]))[1]
+        refitted = split_latent(structure and structure.fit(without_absent(at(start)[0], present)))[1]
         shown = np.array(True) if structure is None else np.asarray(lax.map(movable, jnp.arange(start.size)))
 
-    table = pandas.DataFrame(_numbers(mdp, structure), columns=["part", "number", "value"]).assign(derivative=slopes)
+    numbers = _numbers(without_absent(mdp, present), structure)
+    table = pandas.DataFrame(numbers, columns=["part", "number", "value"]).assign(derivative=slopes)
     table.loc[table["part"] == "cost", ["value", "derivative"]] *= -1
     table = table[shown & np.isfinite(table["value"])]
     table = table.assign(elasticity=table["value"] * table["derivative"] / bound.value)

@@ -10,6 +10,13 @@ from scipy.sparse import csgraph
 import jaxrl_bounds as jb
 from jaxrl_bounds import agents, structures
 from jaxrl_bounds.mdp.reach import every_policy_ends, present_states, with_notes
+from jaxrl_bounds.simulation.request import sizes
+from jaxrl_bounds.simulation.settings import one_learner
+from jaxrl_bounds.structures import operations
+from jaxrl_bounds.study.entries import ready
+from jaxrl_bounds.study.kinds.regret import regret_case
+from jaxrl_bounds.study.running.identity import revisions_in
+from jaxrl_bounds.study.sources import Models
 from tests import references
 
 PRESENT = np.array([False, True, True, False, True])
@@ -143,3 +150,39 @@ def test_a_controller_refuses_a_state_that_its_spec_rules_out():
     with pytest.raises(jb.InputError, match="with_all_states"):
         jb.Controller(agents.Uniform(), spec).act(0)
     assert jb.Controller(agents.Uniform(), spec.with_all_states()).act(0) in (0, 1)
+
+
+def test_a_structure_is_fitted_and_explained_without_them():
+    mdp, smooth = padded(SMALL), structures.Lipschitz(on="rewards")
+    ours, theirs = smooth.tightest(mdp), smooth.replace(states=[1, 2, 4]).tightest(SMALL)
+    assert (ours.state_constant, ours.action_constant) == pytest.approx((theirs.state_constant, theirs.action_constant))
+    with pytest.raises(jb.SolverError, match=r"state [124], action \d\) and \(state [124], "):
+        operations.check_inside(ours.replace(state_constant=0.0), mdp)
+    # The bound between states 2 and 4 does not follow from those of state 3.
+    edges = one_learner(agents.DEL(ours), mdp).structure._edges
+    assert [4, 8] in edges.tolist()
+
+
+@slow
+def test_sensitivity_lists_the_numbers_of_the_smaller_model():
+    ours = jb.study.sensitivity(padded(SMALL), structures.KnownRewards(np.where(PRESENT[:, None], np.nan, [[0, 0]])))
+    theirs = jb.study.sensitivity(SMALL)
+    np.testing.assert_allclose(*(np.sort(x[x["part"] == "reward"]["derivative"]) for x in (ours, theirs)), rtol=1e-3)
+
+
+def test_several_ends_that_can_be_avoided_point_to_restarts():
+    moves = np.eye(3)[[[0, 1, 2], [1, 1, 1], [2, 2, 2]]]
+    with pytest.raises(jb.SolverError, match="--terminal restart"):
+        jb.lower_bound(jb.MDP.from_arrays(moves, [[0, 0.5, 0.2], [0, 0, 0], [0, 0, 0]]))
+
+
+def test_studies_mark_only_the_models_whose_runs_have_changed():
+    def changes(mdp):
+        case = regret_case(
+            Models.of("m", mdp), ready({"u": agents.Uniform()}), sizes(9, None, 1, 0, 1), "step", "", None
+        )
+        return [name.split(maxsplit=2)[2] for name in revisions_in(case.jobs[1][1].parts)], case.frame.attrs["notes"]
+
+    assert changes(SMALL) == ([], "[]") and changes(padded(SMALL))[0] == ["absent"]
+    parts, notes = changes(jb.load(references.CASES / "trap.csv"))
+    assert parts == ["bias span"] and "can be negative" in notes

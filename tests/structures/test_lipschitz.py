@@ -104,6 +104,11 @@ def test_a_model_outside_is_refused_with_its_pairs_and_constants_that_fit():
     assert outside.status == jb.Status.OUTSIDE_STRUCTURE and np.isnan([outside.value, outside.lower]).all()
 
 
+def test_a_wide_tolerance_does_not_make_a_bracket_tight():
+    bound = jb.lower_bound(MDP, SMOOTH, tolerance=0.5)
+    assert bound.upper > 1.001 * bound.lower and not bound.tight
+
+
 @pytest.mark.parametrize("cap", [1, 3, 6, 8])
 def test_running_out_of_steps_gives_a_true_bracket_and_no_value(cap):
     bound = jb.lower_bound(MDP, SMOOTH, max_iterations=cap, tolerance=1e-9, throw=False)

@@ -98,12 +98,17 @@ def _span_parts(models: Models) -> Parts:
     return revised("0.6.0 bias span", change) if worlds.bias[worlds.status == 0].any() else {}
 
 
-def _notes(models: Models) -> str:
+def _notes(models: Models, absent: bool, large_span: bool) -> str:
     """Instances differ, so none is named."""
-    if not models.count:
-        return json.dumps(with_notes(models.first).description.notes)
-    absent = ["In each instance, any states that nothing reaches from the start are treated as absent."]
-    return json.dumps([*models.first.description.notes, *absent * bool(reach_parts(models))])
+    notes = list((models.first if models.count else with_notes(models.first)).description.notes)
+    if models.count and absent:
+        notes.append("In each instance, any states that nothing reaches from the start are treated as absent.")
+    if large_span:
+        notes.append(
+            f"{'Where' if models.count else 'As'} the bias span is large, regret is T times the gain less the rewards, "
+            "not visits times gaps. It can be negative from a good start."
+        )
+    return json.dumps(notes)
 
 
 def regret_case(
@@ -139,7 +144,14 @@ def regret_case(
                 one.label, parts, task, learner, models, sizes, names=tuple(_RUNS), mean="mean_visits" * int(kept)
             )
         jobs.append(({"agent": index}, job))
-    frame = model_frame("regret", models, built, sizes, structure=describe_structure(structure), notes=_notes(models))
+    frame = model_frame(
+        "regret",
+        models,
+        built,
+        sizes,
+        structure=describe_structure(structure),
+        notes=_notes(models, bool(reach), bool(span)),
+    )
     axes = _RUNS | _FACTS | MODEL_AXES | {"mean_visits": ("time", *PAIR)}
     return Case(models.name + f" in {label}" * bool(label), jobs, axes, frame, _bound_status)
 
