@@ -25,11 +25,12 @@ _NEWEST_TESTED = (0, 12)
 
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # library fusions cannot be called from inside the one function
-    "xla_cpu_copy_insertion_use_region_analysis": True,  # or a loop copies each array that it both reads and updates
     "xla_cpu_prefer_vector_width": 512,  # where the CPU has them: plans at 50 states take a quarter less
 }
 if jax.__version_info__[:2] == (0, 10):
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False  # saves a third on the largest programs
+    # Or a loop copies each array that it both reads and updates. On JAX 0.12 this gives wrong results.
+    _OPTIONS["xla_cpu_copy_insertion_use_region_analysis"] = True
 
 _SUPPORTED = frozenset(
     """

@@ -1,6 +1,7 @@
 """What holds for every learner."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
 import chex
@@ -12,6 +13,8 @@ import jaxrl_bounds as jb
 from jaxrl_bounds import agents
 from jaxrl_bounds.numerics.kernels import unsupported_primitives
 from jaxrl_bounds.simulation import run
+from jaxrl_bounds.simulation.replicate import replicate
+from jaxrl_bounds.simulation.world import build_world
 from tests import references
 
 BASELINES = {"uniform", "greedy", "epsilon-greedy", "relative-q-learning", "fixed-policy"}
@@ -80,11 +83,18 @@ def test_masks_seeds_sweeps_units_and_growth(name):
 def test_programs_compile_whole_and_lower_for_cuda_without_host_callbacks(x64, name):
     learner = agents.LEARNERS[name]()
     mdp, keys = model_for(learner), jax.random.split(jax.random.key(0), 4)
-    alone = jax.make_jaxpr(lambda mdp, key: run(learner, mdp, key, np.array([10])))(mdp, keys[0])
+    one = functools.partial(replicate, None, None, "step", learner)
+    alone = jax.make_jaxpr(one)(jax.eval_shape(build_world, mdp), np.uint64(0), np.array([10]))
     assert jax.default_backend() != "cpu" or not unsupported_primitives(alone.jaxpr)
     lanes = jax.jit(jax.vmap(lambda mdp, key: run(learner, mdp, key, np.array([10]), block=256), (None, 0)))
     text = lanes.trace(mdp, keys).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text and "callback" not in text
+
+
+def test_a_world_compiles_whole(x64):
+    """But for `searchsorted`, which is a primitive of its own in newer JAX."""
+    program = jax.make_jaxpr(build_world)(jb.models.riverswim())
+    assert jax.default_backend() != "cpu" or unsupported_primitives(program.jaxpr) <= {"call_hi_primitive"}
 
 
 def drive(controller, mdp, steps, state=0):

@@ -97,12 +97,12 @@ def test_guarantees_notes_and_confusing_models():
     np.testing.assert_allclose(other, jb.study.confusing_model(SMALL).transitions, atol=1e-9)
 
 
-EXACT = """ucrl2b kl-ucrl ucrl3 del-published burnetas-katehakis olp mdp-dmed imed-rl greedy mbie mbie-eb
+EXACT = """del ucrl2b kl-ucrl ucrl3 del-published burnetas-katehakis olp mdp-dmed imed-rl greedy mbie mbie-eb
 relative-q-learning"""
 
 
 @pytest.mark.filterwarnings("ignore::jaxrl_bounds.AssumptionWarning")
-@pytest.mark.parametrize("name", ["ucrl2", "del", *(pytest.param(name, marks=slow) for name in EXACT.split())])
+@pytest.mark.parametrize("name", ["ucrl2", *(pytest.param(name, marks=slow) for name in EXACT.split())])
 def test_a_learner_takes_the_path_that_it_takes_without_them(name):
     """Moves are certain, and a reward's draw does not depend on the number of states."""
     learner = agents.LEARNERS[name]()
@@ -152,6 +152,7 @@ def test_a_controller_refuses_a_state_that_its_spec_rules_out():
     assert jb.Controller(agents.Uniform(), spec.with_all_states()).act(0) in (0, 1)
 
 
+@slow
 def test_a_structure_is_fitted_and_explained_without_them():
     mdp, smooth = padded(SMALL), structures.Lipschitz(on="rewards")
     ours, theirs = smooth.tightest(mdp), smooth.replace(states=[1, 2, 4]).tightest(SMALL)
@@ -176,6 +177,7 @@ def test_several_ends_that_can_be_avoided_point_to_restarts():
         jb.lower_bound(jb.MDP.from_arrays(moves, [[0, 0.5, 0.2], [0, 0, 0], [0, 0, 0]]))
 
 
+@slow
 def test_studies_mark_only_the_models_whose_runs_have_changed():
     def changes(mdp):
         case = regret_case(

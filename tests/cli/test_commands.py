@@ -173,6 +173,7 @@ def test_the_installed_command_has_no_traceback_and_help_needs_no_jax():
     )
 
 
+@pytest.mark.slow
 def test_commands_say_how_a_task_ends_and_their_advice_works(command):
     for name in "terminal_is_first.csv", "two_terminals.csv":
         shutil.copy(references.CASES / name, name)

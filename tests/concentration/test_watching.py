@@ -153,8 +153,8 @@ def test_gaussian_episodes_see_the_noise_that_is_watched(x64):
     np.testing.assert_allclose(found.excess[..., :2], np.maximum.accumulate(path, 1)[..., :2], atol=1e-10)
     visits, sums = found.statistic[..., 2], found.allowance[..., 2]
     rewards = np.diff(sums, prepend=0)[np.diff(visits, prepend=0) == 1]
-    assert stats.kstest(rewards, "norm", (GAUSSIAN.rewards[0, 0], 2.5**0.5)).pvalue > 0.01
-    assert stats.kstest(rewards, "norm", (GAUSSIAN.rewards[0, 0], 1.2 * 2.5**0.5)).pvalue < 1e-3
+    assert stats.kstest(rewards, stats.norm(GAUSSIAN.rewards[0, 0], 2.5**0.5).cdf).pvalue > 0.01
+    assert stats.kstest(rewards, stats.norm(GAUSSIAN.rewards[0, 0], 1.2 * 2.5**0.5).cdf).pvalue < 1e-3
     assert (found.excess[:, -1, 0] >= math.log(2)).mean() < 0.5 < (found.excess[:, -1, 0] >= -0.3).mean()
 
 

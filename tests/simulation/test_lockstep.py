@@ -20,6 +20,7 @@ def results():
     return jb.lower_bound(batch), jb.simulate(jb.agents.PSRL(), batch, 1000, 5)
 
 
+@pytest.mark.slow
 def test_lanes_in_lockstep_agree_with_lanes_in_turn(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(jax, "default_backend", lambda: "gpu")

@@ -198,6 +198,7 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(file, finished, tmp_pa
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.slow
 def test_four_devices_all_work_and_a_signal_stops_the_command_cleanly(file, finished, tmp_path, begun):
     command = [sys.executable, "-m", "jaxrl_bounds", "run", file, "--out", tmp_path, "--chunk", "1"]
     with subprocess.Popen(
