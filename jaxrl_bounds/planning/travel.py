@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.mdp.calls import evaluate
 from jaxrl_bounds.mdp.model import MDP
-from jaxrl_bounds.mdp.reach import moves_of, present_states
+from jaxrl_bounds.mdp.reach import moves_of
 from jaxrl_bounds.numerics.graphs import strongly_connected
 from jaxrl_bounds.numerics.indexing import entry
 from jaxrl_bounds.numerics.precision import float64_call
@@ -32,8 +32,6 @@ def covers_all_states(mdp: MDP, pairs: jax.Array) -> jax.Array:
 def is_ergodic(mdp: MDP) -> np.ndarray:
     """Whether every policy leads from every state to every other, for a concrete model or each of a batch.
 
-    States that nothing reaches from the start do not count.
-
     >>> bool(is_ergodic(MDP.from_arrays([[[0.5, 0.5], [1.0, 0.0]], [[0.5, 0.5], [0.5, 0.5]]], [0.0, 1.0])))
     False
     """
@@ -41,7 +39,7 @@ def is_ergodic(mdp: MDP) -> np.ndarray:
     unavailable = ~np.asarray(mdp.mask)[..., None]
     # Column y: the states from which no policy can avoid y.
     drawn = np.broadcast_to(np.eye(mdp.states, dtype=bool), (*mdp.batch_shape, mdp.states, mdp.states))
-    absent = ~present_states(mdp)
+    absent = unavailable.all((-2, -1))
     drawn = drawn | absent[..., None] | absent[..., None, :]
     while True:
         grown = drawn | (unavailable | (moves @ drawn[..., None, :, :].astype(np.float32) > 0)).all(-2)

@@ -13,7 +13,7 @@ from jaxrl_bounds.agents import FullInformation, Learner, StepByStep
 from jaxrl_bounds.agents.structured import Structured
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.calls import one_model
-from jaxrl_bounds.mdp.reach import both_masks
+from jaxrl_bounds.mdp.reach import both_masks, present_states, without_absent
 from jaxrl_bounds.numerics.status import AssumptionWarning, InputError
 from jaxrl_bounds.planning import is_ergodic
 from jaxrl_bounds.simulation.replicate import check_kind
@@ -97,7 +97,7 @@ def _widened(array: np.ndarray) -> np.ndarray:
 
 def warn_of_assumptions(learner: Learner, mdp: MDP) -> None:
     """Say so if the learner's guarantee does not cover the model."""
-    if learner.assumes_ergodic and not (ergodic := is_ergodic(mdp)).all():
+    if learner.assumes_ergodic and not (ergodic := is_ergodic(without_absent(mdp, present_states(mdp)))).all():
         which = f"{np.sum(~ergodic):,} of the {ergodic.size:,} instances are" if ergodic.ndim else "this model is"
         warnings.warn(
             f"{learner.title} assumes an ergodic model, in which every policy reaches every state, and {which} not. "

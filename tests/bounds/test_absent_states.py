@@ -1,5 +1,7 @@
 """States that nothing reaches change no bound and no learner. The reference is the model without them."""
 
+import warnings
+
 import jax
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import jaxrl_bounds as jb
 from jaxrl_bounds import agents, structures
 from jaxrl_bounds.mdp.reach import every_policy_ends, present_states, with_notes
 from jaxrl_bounds.simulation.request import sizes
-from jaxrl_bounds.simulation.settings import one_learner
+from jaxrl_bounds.simulation.settings import one_learner, warn_of_assumptions
 from jaxrl_bounds.structures import operations
 from jaxrl_bounds.study.entries import ready
 from jaxrl_bounds.study.kinds.regret import regret_case
@@ -91,7 +93,9 @@ def test_in_a_structure_that_the_absent_states_break():
 def test_guarantees_notes_and_confusing_models():
     mdp = padded(SMALL)
     assert jb.bounds.Guarantees(mdp).ucrl2_sqrt(1e6).value == jb.bounds.Guarantees(SMALL).ucrl2_sqrt(1e6).value
-    assert jb.planning.is_ergodic(mdp) and "(2 of 5): 0, 3." in with_notes(mdp).description.notes[-1]
+    with warnings.catch_warnings(action="error"):
+        warn_of_assumptions(agents.IMEDRL(), mdp)
+    assert not jb.planning.is_ergodic(mdp) and "(2 of 5): 0, 3." in with_notes(mdp).description.notes[-1]
     assert with_notes(SMALL).description.notes == ()
     other = jb.study.confusing_model(mdp).transitions[np.ix_(PRESENT, [0, 1], PRESENT)]
     np.testing.assert_allclose(other, jb.study.confusing_model(SMALL).transitions, atol=1e-9)

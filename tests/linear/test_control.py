@@ -15,8 +15,16 @@ SYSTEM = System(A, B, Q, R, feedback=np.array([[-0.9, -0.3]]), noise_variance=4.
 
 
 def scipy_solution(a, b, q=Q, r=R):
-    cost_to_go = linalg.solve_discrete_are(a, b, q, r)
-    return cost_to_go, -np.linalg.solve(r + b.T @ cost_to_go @ b, b.T @ cost_to_go @ a)
+    """With one Newton step, since SciPy alone can be off by 1e-8 on a badly scaled system."""
+
+    def gain(cost_to_go):
+        return -np.linalg.solve(r + b.T @ cost_to_go @ b, b.T @ cost_to_go @ a)
+
+    first = linalg.solve_discrete_are(a, b, q, r)
+    loop = a + b @ gain(first)
+    residual = q + gain(first).T @ r @ gain(first) + loop.T @ first @ loop - first
+    cost_to_go = first + linalg.solve_discrete_lyapunov(loop.T, residual)
+    return cost_to_go, gain(cost_to_go)
 
 
 def assert_agrees(*matrices):
