@@ -39,7 +39,7 @@ def is_ergodic(mdp: MDP) -> np.ndarray:
     unavailable = ~np.asarray(mdp.mask)[..., None]
     # Column y: the states from which no policy can avoid y.
     drawn = np.broadcast_to(np.eye(mdp.states, dtype=bool), (*mdp.batch_shape, mdp.states, mdp.states))
-    absent = unavailable.all((-2, -1))
+    absent = np.asarray(unavailable.all((-2, -1)))
     drawn = drawn | absent[..., None] | absent[..., None, :]
     while True:
         grown = drawn | (unavailable | (moves @ drawn[..., None, :, :].astype(np.float32) > 0)).all(-2)
