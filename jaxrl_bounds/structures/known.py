@@ -10,7 +10,7 @@ from flax import struct
 from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.numerics.precision import known_value
 from jaxrl_bounds.numerics.status import InputError
-from jaxrl_bounds.planning import policy_iteration
+from jaxrl_bounds.planning.present import solve_present
 from jaxrl_bounds.structures.base import Structure, reward_unit
 from jaxrl_bounds.structures.constraints import Constraints, Known, Radii
 from jaxrl_bounds.structures.naming import Part, check_choice, check_shape, listed_pairs
@@ -167,7 +167,7 @@ class Linear(Structure):
         span, mdp = span_of(self.features, mdp.mask), jax.lax.stop_gradient(mdp)
 
         def rounding(name: str, part: jax.Array) -> _Rounding:
-            held = fixed if name == "rewards" else policy_iteration(mdp.transitions, mdp.rewards, mdp.mask)[0][2] == 0
+            held = fixed if name == "rewards" else solve_present(mdp)[0].gaps == 0
             leak = span.leak(held.ravel())
             moved = span.without(leak).leftover(part) - span.leftover(part)
             return _Rounding(pinned(unpinned(latent[name].misfit) + moved), pinned(leak))
