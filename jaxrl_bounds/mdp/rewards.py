@@ -3,7 +3,8 @@
 At a `price` for each unit of mean, a law supplies the lift that minimises divergence - price * lift.
 """
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,8 @@ from jaxrl_bounds.numerics.lifts import ABOVE_MINUS_ONE, Cost, Rows, lift_lagran
 from jaxrl_bounds.numerics.roots import falling_root
 from jaxrl_bounds.numerics.status import Status, flag
 
-Pairs = Float[Array, "S A"]
+Pairs = Float[Array, "*pairs"]
+Rearrange = Callable[[jax.Array], jax.Array]
 
 
 class RewardLaw(Protocol):
@@ -37,6 +39,9 @@ class RewardLaw(Protocol):
 
     def envelope(self, price: Pairs, lift: Pairs) -> Pairs:
         """A function of the law with the same derivative as the cost of a fixed lift."""
+
+    def by_pair(self, function: Rearrange) -> Self:
+        """The laws with a function applied to each array whose first axes are the pairs."""
 
 
 class Gaussian(struct.PyTreeNode):
@@ -58,6 +63,9 @@ class Gaussian(struct.PyTreeNode):
 
     def envelope(self, price: Pairs, lift: Pairs) -> Pairs:
         return -self.noise * price**2 / 2
+
+    def by_pair(self, function: Rearrange) -> Self:
+        return jax.tree.map(function, self)
 
 
 class Bernoulli(struct.PyTreeNode):
@@ -95,11 +103,14 @@ class Bernoulli(struct.PyTreeNode):
         width = self.below + self.above
         return (term(self.below, lift) + term(self.above, -lift)) / jnp.where(width > 0, width, 1.0)
 
+    def by_pair(self, function: Rearrange) -> Self:
+        return jax.tree.map(function, self)
+
 
 class Finite(struct.PyTreeNode):
     """Rewards on a few shared values."""
 
-    probabilities: Float[Array, "S A K"]
+    probabilities: Float[Array, "*pairs K"]
     values: Float[Array, " K"]
 
     def _rows(self) -> Rows:
@@ -135,6 +146,9 @@ class Finite(struct.PyTreeNode):
 
     def envelope(self, price: Pairs, lift: Pairs) -> Pairs:
         return lift_lagrangian(self.probabilities, self.values, self._rows().tilted(price, lift), price)
+
+    def by_pair(self, function: Rearrange) -> Self:
+        return self.replace(probabilities=function(self.probabilities))
 
 
 def reward_law(mdp: MDP) -> RewardLaw:

@@ -130,6 +130,27 @@ def lift_price(
     return falling_root(excess, guess, jnp.zeros_like(guess), jnp.full_like(guess, jnp.inf), ~wanted)
 
 
+def tilt_ratios(masses: Float[Array, "R K"], heights: Float[Array, "R K"]) -> tuple[jax.Array, jax.Array]:
+    """The ratios masses / q, for the q of the same total with the least KL(masses || q) + heights . q in each row.
+
+    Heights are at least 0. A ratio is the height plus a floor that its row shares, or 1 where there is no mass. The flag
+    marks rows whose floor is 0: they spill what is left over onto an outcome of height 0.
+    """
+    total = masses.sum(-1)
+    shares, heights = masses / jnp.where(total > 0, total, 1.0)[:, None], jnp.where(masses > 0, heights, 1.0)
+
+    def excess(floor: jax.Array) -> tuple[jax.Array, jax.Array, bool]:
+        inverse = 1 / (heights + floor[:, None])
+        share = (shares * inverse).sum(-1)
+        return (share - 1) * share, -(shares * inverse * inverse).sum(-1), True
+
+    # Both starts lie below the root, the second by Jensen's inequality. From there Newton's steps only rise.
+    least = jnp.maximum(jnp.maximum((shares - heights).max(-1), 1 - (shares * heights).sum(-1)), 1e-100)
+    found = ~(excess(least)[0] > 1e-15)
+    floor, _ = falling_root(excess, least, least, jnp.full_like(least, 2.0), found)
+    return jnp.where(masses > 0, heights + floor[:, None], 1.0), floor <= 1e-100
+
+
 def lift_lagrangian(probabilities: jax.Array, values: jax.Array, tilted: jax.Array, price: jax.Array) -> jax.Array:
     """A function whose derivative in `probabilities` and `values` is that of the cost of a fixed lift."""
     frozen = jax.lax.stop_gradient(probabilities)

@@ -1,0 +1,199 @@
+"""The certificate from above: a floor under the cost of every confusing model whose visits lie in a box.
+
+Let a confusing model play one pair z at each node n, with long-run visits m(n), and let t(n) = m(n) / width(z). Scale
+the visits so that the greatest t is 1, and call that node the box's own. For any potentials and any factor > 0, the
+model's cost is at least minus the sum over nodes of
+
+    f(t) = the greatest  factor t width(z) advantage - rate(z) divergence  over all laws of z,
+
+because the visits weigh the advantages to more than 0. Each f is convex and 0 at 0, so on an interval it is at most
+the greater of its two ends. The potentials that make those ends equal solve a Bellman equation.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.routes import Routes, chain_to, onward
+from jaxrl_bounds.bounds.flow.tilts import HIGHEST_PRICE, Tilt, tilt
+from jaxrl_bounds.bounds.flow.tours import Tour
+from jaxrl_bounds.numerics.indexing import entry, lookup, one_hot
+from jaxrl_bounds.planning.chains import Chain
+
+RESOLUTION = 1e-10  # a pair that cannot lead by this share of the scale counts as one that cannot lead
+_MAX_STEPS = 120
+_PATIENCE = 15  # Newton's steps at one factor, before the Bellman equation is taken to have no solution
+
+
+class Box(NamedTuple):
+    """A set of tours, and where the search for its certificate starts."""
+
+    node: Int[Array, ""]
+    allowed: Bool[Array, " P"]  # the pairs that may be played: just one wherever `low` is above 0, but at `node`
+    low: Float[Array, " N"]
+    high: Float[Array, " N"]
+    factor: Float[Array, ""]
+    potentials: Float[Array, " N"]
+
+    @classmethod
+    def root(cls, network: Network, routes: Routes, node: jax.Array) -> "Box":
+        """All tours that have their greatest t at a node."""
+        low = 1.0 * one_hot(node, network.live.size)
+        return cls(node, network.usable, low, jnp.ones_like(low), jnp.ones(()), entry(routes.potentials, node))
+
+
+class Verdict(NamedTuple):
+    """What a box's certificate proves, and what limits it."""
+
+    least: Float[Array, " P"]  # for each allowed pair of the box's node, the floor if that pair is played; else inf
+    factor: Float[Array, ""]
+    # The mixture of models that attains the worst of them:
+    tour: Tour
+    visits: Float[Array, " N"]  # as t
+    looseness: Float[Array, " N"]  # about how much each node's interval takes off the floor
+    # For each pair of the box's node, its mixture's divergences by node, and a better factor on its width.
+    divergences: Float[Array, "P N"]
+    stretch: Float[Array, " P"]
+
+
+class _View(NamedTuple):
+    """A box at one factor and one set of potentials."""
+
+    floors: jax.Array
+    policy: jax.Array
+    high: Tilt  # of all pairs
+    low: Tilt  # of the policy's
+    spans: jax.Array  # each node's weight at the high end, less that at the low end
+    misses: jax.Array  # the slope of f between the ends, for each unit of weight
+    sources: jax.Array  # the flows between the nodes, less what grows with the weights
+    chain: Chain
+
+
+def _view(
+    network: Network, rates: jax.Array, widths: jax.Array, box: Box, factor: jax.Array, potentials: jax.Array
+) -> _View:
+    homes, there = network.homes(), one_hot(box.node, network.live.size)
+    others = network.live & ~there
+
+    def gains(tilted: Tilt, weights: jax.Array, rates: jax.Array) -> jax.Array:
+        saturated = tilted.prices * network.scale >= HIGHEST_PRICE / 100
+        lead = tilted.advantages + tilted.noise - saturated * RESOLUTION * network.scale
+        return weights * lead - rates * tilted.divergences
+
+    tops = factor * widths * lookup(box.high, homes)
+    high = tilt(network, network.pairs, tops / rates, potentials)
+    at_top = gains(high, tops, rates)
+    policy, _ = network.best_pairs(jnp.where(box.allowed, at_top / tops, -jnp.inf))
+    pairs, own_rates = network.pairs.at(policy), lookup(rates, policy)
+    bottoms = factor * lookup(widths, policy) * box.low * others
+    low = tilt(network, pairs, bottoms / own_rates, potentials)
+    at_bottom = jnp.where(bottoms > 0, gains(low, bottoms, own_rates), 0.0)
+    excess = at_top - lookup(at_bottom, homes)
+    rest = at_bottom.sum() + jnp.where(box.allowed & (homes != box.node), jnp.maximum(excess, 0), 0.0).sum()
+    floors = jnp.where(box.allowed & (homes == box.node), -at_top - rest, jnp.inf)
+
+    spans = jnp.where(others, lookup(tops, policy) - bottoms, 1.0)
+    upper, lower = (row.onto_nodes(network, pairs) for row in (jax.tree.map(lambda x: x[policy], high.row), low.row))
+    rows = jnp.maximum(upper + (bottoms / spans)[:, None] * (upper - lower), 0)
+    # Aim below 0, or the rounding of a pair with a great width would count against the floor.
+    misses = jnp.where(others, lookup(excess, policy) / spans + 2 * low.noise, 0.0)
+    chain = chain_to(network, box.node, rows, stop=True)
+    return _View(floors, policy, high, low, spans, misses, bottoms @ (lower - rows), chain)
+
+
+def _mixed(view: _View, arrivals: jax.Array, bottoms: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each node's weight after these arrivals, and its divergence in the mixture of both ends that has that weight."""
+    weights = onward(view.chain, arrivals + view.sources)
+    least, most = view.low.divergences * (bottoms > 0), lookup(view.high.divergences, view.policy)
+    return weights, jnp.maximum(least + (weights - bottoms) / view.spans * (most - least), 0) * ~view.chain.is_root
+
+
+class _Search(NamedTuple):
+    factor: jax.Array
+    potentials: jax.Array
+    view: _View
+    least: jax.Array
+    best: tuple[jax.Array, jax.Array, jax.Array]  # the worst floor, the factor and the potentials of the best solution
+    trust: jax.Array
+    moved: jax.Array
+    tries: jax.Array
+    steps: jax.Array
+    closing: jax.Array  # 1: the next step looks at the best solution again. 2: it has
+
+
+def certify(
+    network: Network, rates: jax.Array, widths: jax.Array, box: Box, enough: jax.Array, tolerance: jax.Array
+) -> Verdict:
+    """Floors under the cost of a box's models at positive rates. They are raised no further once all reach `enough`.
+
+    Every step gives valid floors, so the search for the factor and the potentials need not converge.
+    """
+    there = one_hot(box.node, network.live.size)
+    others = network.live & ~there
+
+    def worst_mixture(view: _View, factor: jax.Array, worst: jax.Array) -> tuple[jax.Array, jax.Array]:
+        row = jax.tree.map(lambda x: entry(x, worst)[None], view.high.row)
+        arrivals = factor * entry(widths, worst) * row.onto_nodes(network, network.pairs.at(worst[None]))[0]
+        weights, divergences = _mixed(view, arrivals, factor * lookup(widths, view.policy) * box.low * others)
+        return weights, others * divergences @ lookup(rates, view.policy) + entry(rates * view.high.divergences, worst)
+
+    def step(now: _Search) -> _Search:
+        view = _view(network, rates, widths, box, now.factor, now.potentials)
+        least, change = jnp.fmax(now.least, view.floors), view.chain.until_root(view.misses)
+        weights, spent = worst_mixture(view, now.factor, worst := jnp.argmin(least))
+        floor = entry(view.floors, worst)
+        waste = view.spans @ jnp.maximum(view.misses, 0) + jnp.abs(weights) @ jnp.abs(view.misses)
+        solved = waste <= tolerance / 8 * jnp.abs(floor) + 0.02 * jnp.abs(floor - spent) ** 2 / (jnp.abs(floor) + spent)
+        bounded = change.max() <= 1e9 * (network.scale + jnp.abs(now.best[2]).max())
+        lost = ~solved & ~(bounded & (now.tries < _PATIENCE))
+        record = (solved | (now.best[0] == -jnp.inf) & (now.tries == 0)) & ~(view.floors.min() <= now.best[0])
+        best = jax.tree.map(
+            lambda new, old: jnp.where(record & solved, new, old), (view.floors.min(), *now[:2]), now.best
+        )
+
+        # The floor's slope in the logarithm of the factor is floor - spent. For Gaussian laws this move is exact.
+        move = jnp.where(lost, -jnp.inf, jnp.log(jnp.clip((floor + spent) / (2 * spent + 1e-300), 1e-3, 1e3)))
+        trust = jnp.where(move * now.moved < 0, jnp.abs(now.moved) / 2, now.trust)
+        move = jnp.where((move * now.moved > 0) & (trust >= 1), jnp.sign(move) * jnp.abs(move + now.moved / 2), move)
+        move, turns = jnp.clip(move, -trust, trust), solved | lost
+        peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 4 * floor) | turns & (trust < 1e-3)
+        ends = peak | solved & (least.min() >= enough) | (now.steps >= _MAX_STEPS)
+        closing = jnp.where(now.closing > 0, 2, jnp.where(ends, 1 + (record & solved), 0))
+        factor = jnp.select(
+            [closing == 2, closing == 1, turns], [now.factor, best[1], now.factor * jnp.exp(move)], now.factor
+        )
+        potentials = jnp.select(
+            [closing == 2, lost | (closing == 1)], [now.potentials, best[2]], now.potentials + change
+        )
+        trust, moved = jnp.where(turns, trust, now.trust), jnp.where(turns, move, now.moved)
+        return _Search(
+            factor, potentials, view, least, best, trust, moved, ~turns * (now.tries + 1), now.steps + 1, closing
+        )
+
+    shapes = jax.eval_shape(_view, network, rates, widths, box, box.factor, box.potentials)
+    blank, zero, none = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes), jnp.int64(0), jnp.float64(-jnp.inf)
+    best = none, box.factor, box.potentials
+    first = _Search(*best[1:], blank, jnp.zeros_like(rates), best, jnp.float64(2), jnp.float64(0), zero, zero, zero)
+    factor, potentials, view, least, *_ = lax.while_loop(lambda now: now.closing < 2, step, first)
+
+    worst, own = jnp.argmin(least).astype(jnp.int32), lookup(widths, view.policy)
+    policy = jnp.where(there, worst, view.policy)
+    visits = jnp.where(there, 1.0, worst_mixture(view, factor, worst)[0] / (factor * own))
+    prices = factor * lookup(widths / rates, policy) * jnp.maximum(visits, 0)
+    bend = view.spans * (lookup(view.high.advantages, view.policy) - view.low.advantages)
+    arrivals = (factor * widths)[:, None] * view.high.row.onto_nodes(network, network.pairs)
+    divergences = _mixed(view, arrivals, factor * own * box.low * others)[1] * others
+    spent = divergences @ lookup(rates, view.policy) + rates * view.high.divergences
+    return Verdict(
+        least=least,
+        factor=factor,
+        tour=Tour(policy, potentials, prices),
+        visits=visits,
+        looseness=jnp.where(others, bend, 0.0),
+        divergences=divergences + view.high.divergences[:, None] * there,
+        stretch=2 * factor / (view.floors + spent),
+    )

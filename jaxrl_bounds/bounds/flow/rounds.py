@@ -1,0 +1,26 @@
+"""What a round of cutting planes decides, whichever method solves its linear program. Arrays are NumPy's or JAX's."""
+
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+Numbers = TypeVar("Numbers", np.ndarray, jax.Array)
+THOROUGH = 4  # every search also starts afresh in one round of so many
+MAX_ROUNDS = 200
+
+
+def query(vertex: Numbers, centre: Numbers, least: Numbers) -> Numbers:
+    """The rates at which to search. The program's own are 0 on some pairs, so the best feasible ones are mixed in.
+
+    `least` was the least cost of a confusing model at the last query. The nearer it was to 1, the bolder this one.
+    """
+    return vertex + (centre - vertex) * (0.4 - 0.3 * (least > 0.99))
+
+
+def certified(weights: Numbers, overuse: Numbers, regrets: Numbers) -> Numbers:
+    """A floor under the program's value from any dual solution, which charges each pair `overuse` more than its gap.
+
+    Balanced rates that cost K visit a pair at most K / regret times, where regret is that of its cheapest tour.
+    """
+    return weights.sum() * (1 - 1e-12) / (1 + (overuse * (overuse > 0) / regrets).sum())
