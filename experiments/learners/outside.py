@@ -24,41 +24,49 @@ class Schedule(NamedTuple):
     goals: jax.Array
     due: jax.Array
     status: jax.Array
+    itinerary: jb.bounds.Itinerary
 
 
 class MyDEL(jb.agents.Episodic):
-    """Lazy DEL with no structure, for Bernoulli rewards in [0, 1]."""
+    """Lazy DEL with no structure, for Bernoulli rewards in [0, 1] and at most 100 states."""
 
     margin: float = jb.agents.setting(0.1, least=0)
     growth: float = jb.agents.setting(0.25, above=0)
 
     def init(self, spec):
-        return spec, Schedule(jnp.zeros(spec.states, int), jnp.zeros(spec.mask.shape), jnp.int64(0), jnp.int32(0))
+        best, goals = jnp.zeros(spec.states, int), jnp.zeros(spec.mask.shape)
+        return spec, Schedule(best, goals, jnp.int64(0), jnp.int32(0), jb.bounds.Itinerary.start(*goals.shape))
 
     def plan(self, memory, counts, key):
         spec, old = memory
         due = counts.time >= old.due
-        new = jb.numerics.when(due, lambda: self.schedule(spec, counts), old)
+        new = jb.numerics.when(due, lambda: self.schedule(spec, counts, old.itinerary), old)
         owed = new.goals - counts.visits
         behind = (owed > 0).any(-1)
         policy = jnp.where(behind, jnp.where(owed > 0, counts.visits, jnp.inf).argmin(-1), new.best)
         quotas = jnp.where(behind[:, None], owed, jnp.where(due, self.allowance(counts), jnp.inf))
-        return (spec, new), jb.agents.Plan(policy, quotas, jnp.where(due, jnp.inf, new.due - counts.time), new.status)
+        itinerary, policy, quotas = new.itinerary.followed(
+            lambda: counts.empirical_model(spec).transitions, counts.state, owed, policy, quotas
+        )
+        plan = jb.agents.Plan(policy, quotas, jnp.where(due, jnp.inf, new.due - counts.time), new.status)
+        return (spec, new._replace(itinerary=itinerary)), plan
 
     def allowance(self, counts):
         return jnp.maximum(self.growth * counts.visits, 1)
 
-    def schedule(self, spec, counts):
+    def schedule(self, spec, counts, itinerary):
         model, level = counts.empirical_model(spec), (1 + self.margin) * jnp.log(counts.time + 2.0)
         values, choice = jb.planning.policy_iteration(model.transitions, model.rewards, spec.mask)
         is_best = jax.nn.one_hot(choice.policy, spec.actions, dtype=bool)
         covered = jb.planning.covers_all_states(model, is_best)
+        travels = ~covered & (counts.visits > 0).all() & jb.planning.covers_all_states(model, spec.mask)
+        step = jnp.log1p(self.growth)
+        caps = jnp.exp(step * jnp.floor(jnp.log((counts.visits * is_best).sum(-1, keepdims=True) / 4) / step))
+        itinerary = itinerary.updated(travels, model, values, choice.policy, 1.0 * counts.visits, level, caps)
 
         def demanded():
             rates = jb.bounds.exploration_rates(model, values.bias, values.gaps, choice.tolerance)
-            step = jnp.log1p(self.growth)
-            cap = jnp.exp(step * jnp.floor(jnp.log((counts.visits * is_best).sum(-1, keepdims=True) / 4) / step))
-            return jnp.fmin(jnp.where(values.gaps == 0, jnp.inf, level * rates), cap) * ~is_best
+            return jnp.fmin(jnp.where(values.gaps == 0, jnp.inf, level * rates), caps) * ~is_best
 
         def hopeful():
             radius = level / counts.visits
@@ -71,12 +79,12 @@ class MyDEL(jb.agents.Episodic):
             return found.policy, found.status
 
         targets = jb.numerics.when(covered, demanded, jnp.zeros(spec.mask.shape))
-        best, status = jb.numerics.when(~covered, hopeful, (choice.policy, choice.policy_status))
+        best, status = jb.numerics.when(~covered & ~travels, hopeful, (choice.policy, choice.policy_status))
         log_visits = jnp.log(jnp.maximum(counts.visits.sum(-1, keepdims=True), 1.0))
         least = jnp.maximum(log_visits / (1 + jnp.log(jnp.maximum(log_visits, 1))), 1)
         goals = spec.mask * jnp.minimum(jnp.maximum(targets, least), counts.visits + self.allowance(counts))
         wait = jnp.minimum(self.growth / 2 * counts.time, model.transitions.size).astype(int)
-        return Schedule(best, goals, counts.time + wait, status)
+        return Schedule(best, jnp.maximum(goals, itinerary.goals), counts.time + wait, status, itinerary)
 
 
 OUTSIDE = {"tsde": manuals_tsde, "del": MyDEL}

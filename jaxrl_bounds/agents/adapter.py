@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Int
 from jaxrl_bounds.agents.base import Episodic, Learner, Plan, Stepwise
 from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.numerics import streams
-from jaxrl_bounds.numerics.indexing import increment
+from jaxrl_bounds.numerics.indexing import increment, one_hot
 from jaxrl_bounds.numerics.lanes import when
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.trees import zeros_of
@@ -37,7 +37,8 @@ class Progress(struct.PyTreeNode):
     def renewed(self, learner: Episodic, spec: Spec, counts: Counts, key: jax.Array) -> "Progress":
         """At the start of the next episode."""
         memory, plan = learner.plan(self.memory, counts, key)
-        return Progress(jax.tree.map(jnp.asarray, memory), plan.checked(spec), jnp.bool_(False), self.episodes + 1)
+        plan = plan.checked(spec, learner.stops_after_quota | one_hot(counts.state, spec.states))
+        return Progress(jax.tree.map(jnp.asarray, memory), plan, jnp.bool_(False), self.episodes + 1)
 
 
 class _Memory(struct.PyTreeNode):

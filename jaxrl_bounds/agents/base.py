@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.mdp import MDP, Counts, Spec, Transition
 from jaxrl_bounds.numerics.indexing import one_hot
@@ -104,8 +104,11 @@ class Plan(struct.PyTreeNode):
     steps: Int[Array, ""] | int = NO_LIMIT
     status: Int[Array, ""] | int = int(Status.OK)  # a failure ends the run
 
-    def checked(self, spec: Spec) -> "Plan":
-        """The plan as full arrays of fixed types, with `INVALID_PLAN` if it cannot be followed."""
+    def checked(self, spec: Spec, starts: Bool[Array, " S"] | bool = True) -> "Plan":
+        """The plan as full arrays of fixed types, with `INVALID_PLAN` if it cannot be followed.
+
+        The pairs that it plays need a quota in the states that `starts` marks. Elsewhere 0 means to stop on arrival.
+        """
         policy = jnp.asarray(self.policy)
         if policy.shape == spec.mask.shape:
             policy = policy.astype(jnp.float64)
@@ -116,7 +119,9 @@ class Plan(struct.PyTreeNode):
         else:
             raise InputError(f"a policy is (S,) integers or (S, A) probabilities, not {policy.shape} {policy.dtype}")
         quotas, steps = jnp.broadcast_to(_whole(self.quotas), spec.mask.shape), _whole(self.steps)
-        valid = proper & (~played | (spec.mask & (quotas >= 1))).all() & (steps >= 1)
+        valid = (
+            proper & (~played | (spec.mask & ((quotas >= 1) | ~jnp.asarray(starts)[..., None]))).all() & (steps >= 1)
+        )
         status = first_failure(self.status, flag(~valid, Status.INVALID_PLAN))
         return Plan(policy, quotas, steps, jnp.where(status == Status.TIE, int(Status.OK), status))
 

@@ -3,6 +3,7 @@
 from jaxrl_bounds.bounds.characteristic import CharacteristicTime, characteristic_time
 from jaxrl_bounds.bounds.guarantees import Guarantee, Guarantees, adversarial_guarantee
 from jaxrl_bounds.bounds.information import exploration_rates
+from jaxrl_bounds.bounds.itinerary import Itinerary
 from jaxrl_bounds.bounds.regret import lower_bound
 from jaxrl_bounds.bounds.result import Bound
 from jaxrl_bounds.bounds.sample_guarantees import Goal, SampleBound, identification_bounds, sample_guarantees
@@ -15,6 +16,7 @@ __all__ = [
     "Goal",
     "Guarantee",
     "Guarantees",
+    "Itinerary",
     "SampleBound",
     "SimplifiedBound",
     "Tracker",

@@ -17,7 +17,9 @@ from jaxrl_bounds.formats.writing import atomic
 from jaxrl_bounds.mdp import Spec
 from jaxrl_bounds.numerics import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# The part of the state that each version added, which starts blank, and the part that some learners no longer keep.
+_CHANGES = {2: (".present", ""), 3: (".itinerary.", ".tracker.")}
 T = TypeVar("T")
 
 
@@ -94,10 +96,12 @@ class Snapshot(NamedTuple):
     def filled(self, blank: T) -> T:
         """A state like this one, with the saved values."""
         wanted = _named("state", blank)
-        if self.progress["format_version"] < 2:
-            self.arrays.update(
-                {name: wanted[name] for name in wanted.keys() - self.arrays if name.endswith(".present")}
-            )
+        for version, (added, dropped) in _CHANGES.items():
+            if self.progress["format_version"] < version:
+                self.arrays.update({name: wanted[name] for name in wanted.keys() - self.arrays if added in name})
+                for name in self.arrays.keys() - wanted:
+                    if dropped and dropped in name:
+                        del self.arrays[name]
         for name in sorted(wanted.keys() | {name for name in self.arrays if name.startswith("state")}):
             if name not in wanted or name not in self.arrays or wanted[name].shape != self.arrays[name].shape:
                 raise InputError(f"{self.path}: the learner's memory no longer has the form that was saved, at {name}")

@@ -86,8 +86,8 @@ def test_a_file_opens_only_for_the_learner_that_wrote_it(tmp_path):
     with pytest.raises(jb.InputError, match="class = UCRL2, not UCRL2B"):
         jb.Controller.load(tmp_path / "nested", agents.StepByStep(agents.UCRL2B()))
     arrays = dict(np.load(path))
-    np.savez(tmp_path / "newer", **arrays | {"controller": json.dumps({"format_version": 3})})
-    with pytest.raises(jb.InputError, match="format version 3"):
+    np.savez(tmp_path / "newer", **arrays | {"controller": json.dumps({"format_version": 4})})
+    with pytest.raises(jb.InputError, match="format version 4"):
         jb.Controller.load(tmp_path / "newer.npz", agents.Greedy())
     for contents in b"", b"state,action\n", path.read_bytes()[:-100]:
         path.write_bytes(contents)
