@@ -1,6 +1,7 @@
 """Lower bounds on regret and on samples, and published guarantees."""
 
 from jaxrl_bounds.bounds.characteristic import CharacteristicTime, characteristic_time
+from jaxrl_bounds.bounds.confusing import ConfusingModels
 from jaxrl_bounds.bounds.guarantees import Guarantee, Guarantees, adversarial_guarantee
 from jaxrl_bounds.bounds.information import exploration_rates
 from jaxrl_bounds.bounds.itinerary import Itinerary
@@ -13,6 +14,7 @@ from jaxrl_bounds.bounds.tracking import Tracker
 __all__ = [
     "Bound",
     "CharacteristicTime",
+    "ConfusingModels",
     "Goal",
     "Guarantee",
     "Guarantees",

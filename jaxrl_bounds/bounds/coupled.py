@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import sequential_vmap
 
 from jaxrl_bounds.bounds.result import TIGHT
 from jaxrl_bounds.mdp import MDP
@@ -15,10 +14,9 @@ from jaxrl_bounds.mdp.rewards import highest_reward
 from jaxrl_bounds.numerics.derivatives import no_derivative, unknown_tangent
 from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.interior import Iterate
-from jaxrl_bounds.numerics.lanes import in_turn, when
+from jaxrl_bounds.numerics.lanes import in_turn
 from jaxrl_bounds.numerics.simplex import cheapest_cover
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag
-from jaxrl_bounds.numerics.trees import zeros_of
 from jaxrl_bounds.planning import covers_all_states
 from jaxrl_bounds.planning.howard import expected
 from jaxrl_bounds.structures import Structure, operations
@@ -27,13 +25,6 @@ from jaxrl_bounds.structures.latent import split_latent
 from jaxrl_bounds.structures.phases import PROBE_STEPS, RESOLUTION
 from jaxrl_bounds.structures.search import Searches
 from jaxrl_bounds.structures.targets import Targets, direct_targets, touring_targets
-
-
-class Mode(NamedTuple):
-    """The static choices."""
-
-    touring: bool  # allow for optimal policies that leave states unvisited
-    standby: bool  # run only where `needed`, beside the closed form, and return no models
 
 
 class Problem(NamedTuple):
@@ -47,7 +38,6 @@ class Problem(NamedTuple):
     headroom: jax.Array
     tolerance: jax.Array
     max_steps: jax.Array
-    needed: jax.Array
 
 
 class Solution(NamedTuple):
@@ -58,8 +48,8 @@ class Solution(NamedTuple):
     rates: jax.Array
     status: jax.Array  # a failure voids everything
     shortfall: jax.Array  # a status that leaves the certificates valid
-    confusing: MDP | None
-    weights: jax.Array | None
+    confusing: MDP
+    weights: jax.Array
 
 
 def _lower(searches: Searches, divergences: jax.Array, usable: jax.Array) -> jax.Array:
@@ -78,8 +68,8 @@ def _lower(searches: Searches, divergences: jax.Array, usable: jax.Array) -> jax
     )
 
 
-def _targets(mode: Mode, problem: Problem) -> tuple[Targets, jax.Array]:
-    if mode.touring:
+def _targets(touring: bool, problem: Problem) -> tuple[Targets, jax.Array]:
+    if touring:
         return touring_targets(problem.mdp, problem.bias, problem.gaps)
     return direct_targets(problem.bias, problem.gaps, problem.policy), covers_all_states(problem.mdp, problem.gaps == 0)
 
@@ -91,12 +81,12 @@ def _by_pair(searches: Searches, values: jax.Array, otherwise: Any) -> jax.Array
     return jnp.where((place >= 0).reshape(-1, 1, *[1] * len(rest)), values, otherwise).reshape(-1, *rest)
 
 
-def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
-    structure, mdp, _, _, _, headroom, tolerance, max_steps, _ = problem
-    (targets, navigable), latent, ends = _targets(mode, problem), structure.fit(mdp), every_policy_ends(mdp)
-    lost = Status.SEVERAL_CLASSES if mode.touring else Status.UNVISITED_STATES
+def _solve(touring: bool, problem: Problem) -> tuple[Solution, Searches, Iterate]:
+    structure, mdp, _, _, _, headroom, tolerance, max_steps = problem
+    (targets, navigable), latent, ends = _targets(touring, problem), structure.fit(mdp), every_policy_ends(mdp)
+    lost = Status.SEVERAL_CLASSES if touring else Status.UNVISITED_STATES
     status = first_failure(operations.membership(structure, mdp, latent), flag(~navigable & ~ends, lost))
-    unbeatable = ends | mode.touring & jnp.where(targets.pinned, mdp.rewards >= highest_reward(mdp), True).all()
+    unbeatable = ends | touring & jnp.where(targets.pinned, mdp.rewards >= highest_reward(mdp), True).all()
     searches = Searches.of(structure, mdp, latent, targets)
     outcome = searches.run(tolerance, jnp.where(failed(status) | unbeatable, 0, max_steps))
     progress, possible, excluded = outcome[:3]
@@ -133,8 +123,8 @@ def _solve(mode: Mode, problem: Problem) -> tuple[Solution, Searches, Iterate]:
         shortfall=first_failure(
             flag(~met & capped, Status.ITERATION_CAP), flag(~met | blurred, Status.ILL_CONDITIONED)
         ),
-        confusing=None if mode.standby else jax.vmap(searches.space.model)(tables),
-        weights=None if mode.standby else _by_pair(searches, jnp.where(binding, at.weight, 0.0), 0.0),
+        confusing=jax.vmap(searches.space.model)(tables),
+        weights=_by_pair(searches, jnp.where(binding, at.weight, 0.0), 0.0),
     )
     return solution, searches, at._replace(weight=jnp.where(possible, at.weight, 0.0))
 
@@ -143,9 +133,9 @@ def _differentiable(problem: Problem) -> tuple[jax.Array, Any]:
     return split_latent(problem[:4])
 
 
-def _solve_with_gradient(mode: Mode, problem: Problem) -> tuple[Solution, jax.Array]:
+def _solve_with_gradient(touring: bool, problem: Problem) -> tuple[Solution, jax.Array]:
     """The envelope theorem: differentiate the Lagrangian with the models and all multipliers frozen."""
-    solution, searches, at = _solve(mode, problem)
+    solution, searches, at = _solve(touring, problem)
     floats, restore = _differentiable(problem)
     rates, _, potentials = jax.tree.map(lambda x: x[0], at.shared)
 
@@ -164,28 +154,21 @@ def _solve_with_gradient(mode: Mode, problem: Problem) -> tuple[Solution, jax.Ar
     return solution, jax.grad(total)(floats)
 
 
-def _run(mode: Mode, function: Any, problem: Problem) -> Any:
-    """Lanes run in turn on the CPU, and also where few of them are expected to run at all."""
-    if not mode.standby:
-        return in_turn(function)(problem)
-    function = jax.jit(function)
-    shapes = jax.eval_shape(function, problem)  # a rule for vmap must not close over traced zeros
-    lane = sequential_vmap(lambda problem: lax.cond(problem.needed, function, lambda _: zeros_of(shapes), problem))
-    return when(problem.needed, lambda: lane(problem), zeros_of(shapes))
-
-
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def solve_coupled(mode: Mode, problem: Problem) -> Solution:
-    """The certificates have the derivative of K. The rates and the models have none."""
-    return _run(mode, lambda problem: _solve(mode, problem)[0], problem)
+def solve_coupled(touring: bool, problem: Problem) -> Solution:
+    """The certificates have the derivative of K. The rates and the models have none.
+
+    `touring` allows for an optimal policy that leaves states unvisited.
+    """
+    return in_turn(lambda problem: _solve(touring, problem)[0])(problem)
 
 
 @solve_coupled.defjvp
-def _tangent(mode: Mode, primals: Any, tangents: Any) -> tuple[Solution, Solution]:
+def _tangent(touring: bool, primals: Any, tangents: Any) -> tuple[Solution, Solution]:
     problem = no_derivative(primals[0], "a derivative: it gives first derivatives only")
-    solution, gradient = _run(mode, lambda problem: _solve_with_gradient(mode, problem), problem)
+    solution, gradient = in_turn(functools.partial(_solve_with_gradient, touring))(problem)
     changes = [change for change in jax.tree.leaves(tangents[0][:4]) if jnp.issubdtype(change.dtype, jnp.floating)]
     slope = gradient @ jnp.concatenate([change.ravel() for change in changes])
-    name = None if mode.standby else "the rates or the confusing models in a structure: it can the value"
-    others = jax.tree.map(lambda x: unknown_tangent(x, slope, problem.needed, name), solution)
+    name = "the rates or the confusing models in a structure: it can the value"
+    others = jax.tree.map(lambda x: unknown_tangent(x, slope, jnp.bool_(True), name), solution)
     return solution, others._replace(lower=slope, upper=slope)

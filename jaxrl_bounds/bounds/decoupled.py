@@ -42,10 +42,10 @@ def headroom(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
     return jnp.where(room > jnp.where(lead == 0, 0.0, choice.tolerance + 2 * choice.bias_noise), room, 0.0)
 
 
-def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array) -> Bound:
+def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array) -> tuple[Bound, jax.Array]:
     """K = sum over suboptimal pairs of gap / I, if the optimal actions keep every state visited.
 
-    It takes what `solve_for_regret` gives. Where every policy ends, regret is bounded, and K is 0.
+    It takes what `solve_for_regret` gives, and also returns each pair's price. Where every policy ends, regret is bounded, and K is 0.
     """
     (_, bias, gaps), ends = values, every_policy_ends(mdp)
     information, evidence = pair_information(mdp, bias, jnp.where(ends, 0.0, gaps), choice.tolerance)
@@ -69,4 +69,4 @@ def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array)
     lower, upper = value - width - rounding, value + rounding
     closed = crude.max() * mdp.mask.any(-1).sum() * mdp.actions
     tight = ~failed(status) & (upper - lower <= TIGHT * lower)
-    return Bound(value, rates, lower, upper, tight, crude.sum(), closed, gaps, status)
+    return Bound(value, rates, lower, upper, tight, ~failed(status), crude.sum(), closed, gaps, status), evidence.price

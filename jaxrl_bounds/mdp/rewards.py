@@ -145,7 +145,11 @@ class Finite(struct.PyTreeNode):
         return self._rows().cost(price, lift)
 
     def envelope(self, price: Pairs, lift: Pairs) -> Pairs:
-        return lift_lagrangian(self.probabilities, self.values, self._rows().tilted(price, lift), price)
+        return lift_lagrangian(self.probabilities, self.values, self.tilted(price, lift), price)
+
+    def tilted(self, price: Pairs, lift: Pairs) -> Float[Array, "*pairs K"]:
+        """The cheapest laws with that lift."""
+        return self._rows().tilted(price, lift)
 
     def by_pair(self, function: Rearrange) -> Self:
         return self.replace(probabilities=function(self.probabilities))

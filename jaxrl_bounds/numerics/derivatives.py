@@ -92,14 +92,14 @@ def unknown_tangent(value: jax.Array, source: jax.Array, where: jax.Array, of: s
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def without_slope(value: jax.Array, source: jax.Array, of: str) -> jax.Array:
+def without_slope(value: jax.Array, source: jax.Array, of: str | None, where: jax.Array | bool = True) -> jax.Array:
     """A value that depends on whatever the scalar `source` does, with an `unknown_tangent`."""
     return value
 
 
 @without_slope.defjvp
-def _unknown(of: str, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    return primals[0], unknown_tangent(primals[0], tangents[1], jnp.bool_(True), of)
+def _unknown(of: str | None, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    return primals[0], unknown_tangent(primals[0], tangents[1], jnp.asarray(primals[2]), of)
 
 
 @jax.custom_jvp

@@ -56,6 +56,11 @@ def chosen(table: jax.Array, actions: jax.Array) -> jax.Array:
     return jax.vmap(entry)(table, actions)
 
 
+def next_marked(marks: jax.Array, start: jax.Array) -> jax.Array:
+    """The first index from `start` on at which a vector is above 0, or else its size."""
+    return lax.while_loop(lambda i: (i < marks.size) & ~(entry(marks, i) > 0), lambda i: i + 1, start)
+
+
 def one_hot(indices: jax.Array, size: int) -> jax.Array:
     """A new last axis that is true at each index."""
     return indices[..., None] == jnp.arange(size)

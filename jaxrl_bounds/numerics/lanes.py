@@ -7,7 +7,10 @@ import jax
 from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
+from jaxrl_bounds.numerics.trees import zeros_of
+
 T = TypeVar("T")
+U = TypeVar("U")
 F = TypeVar("F", bound=Callable[..., Any])
 
 BYTES_PER_ENTRY = 256  # room for a solver's working copies
@@ -48,6 +51,14 @@ def when(condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
         return jax.tree.map(lambda new, old: lax.select(condition, new, old), compute(), otherwise)
 
     return lax.cond(any_lane(condition), chosen, lambda: otherwise)
+
+
+def rarely(function: Callable[[U], T], needed: jax.Array, argument: U) -> T:
+    """`function(argument)` where it is needed, and zeros elsewhere. Under `vmap`, the lanes that need it run in turn."""
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, argument)  # a rule for vmap must not close over traced zeros
+    lane = sequential_vmap(lambda needed, argument: lax.cond(needed, function, lambda _: zeros_of(shapes), argument))
+    return when(needed, lambda: lane(needed, argument), zeros_of(shapes))
 
 
 def in_turn(function: F) -> F:

@@ -133,8 +133,8 @@ def lift_price(
 def tilt_ratios(masses: Float[Array, "R K"], heights: Float[Array, "R K"]) -> tuple[jax.Array, jax.Array]:
     """The ratios masses / q, for the q of the same total with the least KL(masses || q) + heights . q in each row.
 
-    Heights are at least 0. A ratio is the height plus a floor that its row shares, or 1 where there is no mass. The flag
-    marks rows whose floor is 0: they spill what is left over onto an outcome of height 0.
+    Heights are at least 0. A ratio is the height plus a floor that its row shares, or 1 where there is no mass. The
+    flag marks rows whose floor is 0: they spill what is left over onto an outcome of height 0.
     """
     total = masses.sum(-1)
     shares, heights = masses / jnp.where(total > 0, total, 1.0)[:, None], jnp.where(masses > 0, heights, 1.0)

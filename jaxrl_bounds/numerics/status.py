@@ -68,10 +68,9 @@ _ADVICE = {
         "giving a start inside it with start= (--start)"
     ),
     Status.UNVISITED_STATES: (
-        "the optimal actions do not keep every state visited, so exploring has a cost of travel, which the simplified "
-        "bounds leave out: use lower_bound (omit --simplified). Past about 90 pairs it is slow, and must be asked for "
-        'with structures.Unstructured() (--structure unstructured, or structures = ["unstructured"] in a study). It '
-        "takes at most about 250"
+        "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified bounds "
+        "leave that out: use lower_bound (omit --simplified). Under jit or vmap, that allows for it up to 256 pairs: "
+        "call it on a larger model outside them"
     ),
     Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
     Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from jaxrl_bounds.mdp.model import MDP
+from jaxrl_bounds.mdp.reach import moves_of
 
 
 def closure(edges: Bool[Array, "S S"]) -> Bool[Array, "S S"]:
@@ -17,6 +18,11 @@ def closure(edges: Bool[Array, "S S"]) -> Bool[Array, "S S"]:
         return (1.0 * paths) @ (1.0 * paths) > 0
 
     return lax.fori_loop(0, math.ceil(math.log2(len(edges))), square, edges | jnp.eye(len(edges), dtype=bool))
+
+
+def recurring_states(mdp: MDP) -> Bool[Array, " S"]:
+    """The states that can be reached from every state that has an action."""
+    return (closure(moves_of(mdp.transitions, mdp.mask)) | ~mdp.mask.any(-1)[:, None]).all(0)
 
 
 def end_components(mdp: MDP, pairs: Bool[Array, "S A"]) -> tuple[Bool[Array, "S A"], Bool[Array, "S S"]]:

@@ -13,11 +13,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.mdp import MDP
-from jaxrl_bounds.mdp.reach import moves_of
 from jaxrl_bounds.mdp.rewards import reward_law, reward_scale
 from jaxrl_bounds.numerics.indexing import chosen, entry, one_hot
 from jaxrl_bounds.numerics.lanes import in_turn, when
-from jaxrl_bounds.planning.components import closure, end_components
+from jaxrl_bounds.planning.components import end_components, recurring_states
 from jaxrl_bounds.planning.howard import expected, policy_iteration
 
 
@@ -102,7 +101,7 @@ def touring_targets(mdp: MDP, bias: jax.Array, gaps: jax.Array) -> tuple[Targets
     """For any model, and whether some state can be reached from all. Pairs that cannot recur are held fixed."""
     fixed, costs = lax.stop_gradient((mdp, jnp.where(mdp.mask, gaps, 0.0)))
     states, absent = jnp.arange(mdp.states), ~mdp.mask.any(-1)
-    recurring = (closure(moves_of(mdp.transitions, mdp.mask)) | absent[:, None]).all(0)
+    recurring = recurring_states(mdp)
     pinned, together = end_components(fixed, gaps == 0)
     free = mdp.mask & ~pinned & recurring[:, None]
     home = together | (states == states[:, None])

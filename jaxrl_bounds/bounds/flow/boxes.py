@@ -14,19 +14,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.bounds.flow.network import Network
-from jaxrl_bounds.bounds.flow.routes import Routes, chain_to, onward
+from jaxrl_bounds.bounds.flow.routes import Routes, chain_to
 from jaxrl_bounds.bounds.flow.tilts import HIGHEST_PRICE, Tilt, tilt
-from jaxrl_bounds.bounds.flow.tours import Tour
-from jaxrl_bounds.numerics.indexing import entry, lookup, one_hot
-from jaxrl_bounds.planning.chains import Chain
+from jaxrl_bounds.bounds.flow.tours import Found, Tour
+from jaxrl_bounds.numerics.indexing import entry, lookup, next_marked, one_hot, put
+from jaxrl_bounds.planning.sparse_chains import Factors
 
 RESOLUTION = 1e-10  # a pair that cannot lead by this share of the scale counts as one that cannot lead
 _MAX_STEPS = 120
-_PATIENCE = 15  # Newton's steps at one factor, before the Bellman equation is taken to have no solution
+_PATIENCE = 12  # with one for each node, Newton's steps before the Bellman equation is taken to have no solution
 
 
 class Box(NamedTuple):
@@ -46,6 +47,21 @@ class Box(NamedTuple):
         return cls(node, network.usable, low, jnp.ones_like(low), jnp.ones(()), entry(routes.potentials, node))
 
 
+def likely_widths(network: Network, regrets: jax.Array, found: Found, homes: jax.Array) -> jax.Array:
+    """Each pair's weight in the model that its own search found, or a guess. NumPy arrays will do."""
+    xp, own = regrets.__array_namespace__(), (np.arange(homes.size), homes)
+    rates, prices = found.rates[own], found.tour.prices[own]
+    anchored = rates * found.divergences[own] > 1e-4 * found.cost
+    hopeless = (found.cost == xp.inf) & (prices * network.scale >= 0.99 * HIGHEST_PRICE)
+    guess = xp.where(hopeless, saturating(network), 2 / regrets)
+    return xp.where(anchored, xp.maximum(rates * prices / found.cost, 1 / regrets), guess)
+
+
+def saturating(network: Network) -> jax.Array:
+    """The width of a pair that no rate restrains."""
+    return 4 / (RESOLUTION * network.scale)
+
+
 class Verdict(NamedTuple):
     """What a box's certificate proves, and what limits it."""
 
@@ -55,22 +71,23 @@ class Verdict(NamedTuple):
     tour: Tour
     visits: Float[Array, " N"]  # as t
     looseness: Float[Array, " N"]  # about how much each node's interval takes off the floor
-    # For each pair of the box's node, its mixture's divergences by node, and a better factor on its width.
+    # For each pair of the box's node, its mixture's divergences by node, and its floor at that solution.
     divergences: Float[Array, "P N"]
-    stretch: Float[Array, " P"]
+    floors: Float[Array, " P"]
 
 
 class _View(NamedTuple):
     """A box at one factor and one set of potentials."""
 
     floors: jax.Array
+    waste: jax.Array  # what they lose because the Bellman inequality fails
     policy: jax.Array
     high: Tilt  # of all pairs
     low: Tilt  # of the policy's
     spans: jax.Array  # each node's weight at the high end, less that at the low end
     misses: jax.Array  # the slope of f between the ends, for each unit of weight
     sources: jax.Array  # the flows between the nodes, less what grows with the weights
-    chain: Chain
+    chain: Factors
 
 
 def _view(
@@ -93,23 +110,16 @@ def _view(
     low = tilt(network, pairs, bottoms / own_rates, potentials)
     at_bottom = jnp.where(bottoms > 0, gains(low, bottoms, own_rates), 0.0)
     excess = at_top - lookup(at_bottom, homes)
-    rest = at_bottom.sum() + jnp.where(box.allowed & (homes != box.node), jnp.maximum(excess, 0), 0.0).sum()
-    floors = jnp.where(box.allowed & (homes == box.node), -at_top - rest, jnp.inf)
+    waste = jnp.where(box.allowed & (homes != box.node), jnp.maximum(excess, 0), 0.0).sum()
+    floors = jnp.where(box.allowed & (homes == box.node), -at_top - at_bottom.sum() - waste, jnp.inf)
 
     spans = jnp.where(others, lookup(tops, policy) - bottoms, 1.0)
     upper, lower = (row.onto_nodes(network, pairs) for row in (jax.tree.map(lambda x: x[policy], high.row), low.row))
     rows = jnp.maximum(upper + (bottoms / spans)[:, None] * (upper - lower), 0)
     # Aim below 0, or the rounding of a pair with a great width would count against the floor.
     misses = jnp.where(others, lookup(excess, policy) / spans + 2 * low.noise, 0.0)
-    chain = chain_to(network, box.node, rows, stop=True)
-    return _View(floors, policy, high, low, spans, misses, bottoms @ (lower - rows), chain)
-
-
-def _mixed(view: _View, arrivals: jax.Array, bottoms: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Each node's weight after these arrivals, and its divergence in the mixture of both ends that has that weight."""
-    weights = onward(view.chain, arrivals + view.sources)
-    least, most = view.low.divergences * (bottoms > 0), lookup(view.high.divergences, view.policy)
-    return weights, jnp.maximum(least + (weights - bottoms) / view.spans * (most - least), 0) * ~view.chain.is_root
+    chain = chain_to(network, box.node, rows)
+    return _View(floors, waste, policy, high, low, spans, misses, bottoms @ (lower - rows), chain)
 
 
 class _Search(NamedTuple):
@@ -134,26 +144,31 @@ def certify(
     """
     there = one_hot(box.node, network.live.size)
     others = network.live & ~there
+    widths = jnp.where(network.free, widths, saturating(network))
 
-    def worst_mixture(view: _View, factor: jax.Array, worst: jax.Array) -> tuple[jax.Array, jax.Array]:
-        row = jax.tree.map(lambda x: entry(x, worst)[None], view.high.row)
-        arrivals = factor * entry(widths, worst) * row.onto_nodes(network, network.pairs.at(worst[None]))[0]
-        weights, divergences = _mixed(view, arrivals, factor * lookup(widths, view.policy) * box.low * others)
-        return weights, others * divergences @ lookup(rates, view.policy) + entry(rates * view.high.divergences, worst)
+    def mixture(view: _View, factor: jax.Array, anchor: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The other nodes' weights on an anchor's tour, and all nodes' divergences with both ends mixed to fit."""
+        row = jax.tree.map(lambda x: entry(x, anchor)[None], view.high.row)
+        arrivals = factor * entry(widths, anchor) * row.onto_nodes(network, network.pairs.at(anchor[None]))[0]
+        weights, bottoms = view.chain.visits(arrivals + view.sources), factor * lookup(widths, view.policy) * box.low
+        least, most = view.low.divergences * (bottoms > 0), lookup(view.high.divergences, view.policy)
+        divergences = jnp.maximum(least + (weights - bottoms) / view.spans * (most - least), 0)
+        return weights, jnp.where(others, divergences, there * entry(view.high.divergences, anchor))
 
     def step(now: _Search) -> _Search:
         view = _view(network, rates, widths, box, now.factor, now.potentials)
-        least, change = jnp.fmax(now.least, view.floors), view.chain.until_root(view.misses)
-        weights, spent = worst_mixture(view, now.factor, worst := jnp.argmin(least))
+        least, change = jnp.fmax(now.least, view.floors), view.chain.totals(view.misses)
+        # From above, the best policy can be one that never arrives. Its values are approached, not taken.
+        change = jnp.maximum(change, -2 * (network.scale + jnp.abs(now.potentials).max()))
+        weights, divergences = mixture(view, now.factor, worst := jnp.argmin(least))
+        spent = divergences @ lookup(rates, jnp.where(there, worst, view.policy))
         floor = entry(view.floors, worst)
-        waste = view.spans @ jnp.maximum(view.misses, 0) + jnp.abs(weights) @ jnp.abs(view.misses)
+        waste = view.waste + jnp.abs(weights) @ jnp.abs(view.misses)
         solved = waste <= tolerance / 8 * jnp.abs(floor) + 0.02 * jnp.abs(floor - spent) ** 2 / (jnp.abs(floor) + spent)
         bounded = change.max() <= 1e9 * (network.scale + jnp.abs(now.best[2]).max())
-        lost = ~solved & ~(bounded & (now.tries < _PATIENCE))
-        record = (solved | (now.best[0] == -jnp.inf) & (now.tries == 0)) & ~(view.floors.min() <= now.best[0])
-        best = jax.tree.map(
-            lambda new, old: jnp.where(record & solved, new, old), (view.floors.min(), *now[:2]), now.best
-        )
+        lost = ~solved & ~(bounded & (now.tries < _PATIENCE + there.size))
+        record = solved & ~(view.floors.min() <= now.best[0])
+        best = jax.tree.map(lambda new, old: jnp.where(record, new, old), (view.floors.min(), *now[:2]), now.best)
 
         # The floor's slope in the logarithm of the factor is floor - spent. For Gaussian laws this move is exact.
         move = jnp.where(lost, -jnp.inf, jnp.log(jnp.clip((floor + spent) / (2 * spent + 1e-300), 1e-3, 1e3)))
@@ -161,8 +176,8 @@ def certify(
         move = jnp.where((move * now.moved > 0) & (trust >= 1), jnp.sign(move) * jnp.abs(move + now.moved / 2), move)
         move, turns = jnp.clip(move, -trust, trust), solved | lost
         peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 4 * floor) | turns & (trust < 1e-3)
-        ends = peak | solved & (least.min() >= enough) | (now.steps >= _MAX_STEPS)
-        closing = jnp.where(now.closing > 0, 2, jnp.where(ends, 1 + (record & solved), 0))
+        ends = peak | solved & (least.min() >= enough) | (now.steps >= _MAX_STEPS + 3 * there.size)
+        closing = jnp.where(now.closing > 0, 2, jnp.where(ends, 1 + (record), 0))
         factor = jnp.select(
             [closing == 2, closing == 1, turns], [now.factor, best[1], now.factor * jnp.exp(move)], now.factor
         )
@@ -182,18 +197,21 @@ def certify(
 
     worst, own = jnp.argmin(least).astype(jnp.int32), lookup(widths, view.policy)
     policy = jnp.where(there, worst, view.policy)
-    visits = jnp.where(there, 1.0, worst_mixture(view, factor, worst)[0] / (factor * own))
+    visits = jnp.where(there, 1.0, mixture(view, factor, worst)[0] / (factor * own))
     prices = factor * lookup(widths / rates, policy) * jnp.maximum(visits, 0)
     bend = view.spans * (lookup(view.high.advantages, view.policy) - view.low.advantages)
-    arrivals = (factor * widths)[:, None] * view.high.row.onto_nodes(network, network.pairs)
-    divergences = _mixed(view, arrivals, factor * own * box.low * others)[1] * others
-    spent = divergences @ lookup(rates, view.policy) + rates * view.high.divergences
+    anchors = view.floors < jnp.inf
+
+    def follow(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        return put(carry[0], carry[1], mixture(view, factor, carry[1])[1]), next_marked(anchors, carry[1] + 1)
+
+    unfilled = jnp.zeros((rates.size, there.size)), next_marked(anchors, jnp.int64(0))
     return Verdict(
         least=least,
         factor=factor,
         tour=Tour(policy, potentials, prices),
         visits=visits,
         looseness=jnp.where(others, bend, 0.0),
-        divergences=divergences + view.high.divergences[:, None] * there,
-        stretch=2 * factor / (view.floors + spent),
+        divergences=lax.while_loop(lambda carry: carry[1] < rates.size, follow, unfilled)[0],
+        floors=view.floors,
     )

@@ -14,10 +14,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrl_bounds.mdp import MDP
-from jaxrl_bounds.mdp.reach import moves_of
 from jaxrl_bounds.mdp.rewards import RewardLaw, reward_law, reward_scale
-from jaxrl_bounds.numerics.indexing import chosen, lookup, one_hot
-from jaxrl_bounds.planning.components import closure, end_components
+from jaxrl_bounds.numerics.indexing import chosen, entry, increment, lookup, one_hot
+from jaxrl_bounds.planning.components import end_components, recurring_states
 from jaxrl_bounds.structures.constraints import Known
 
 
@@ -44,6 +43,14 @@ class Pairs(NamedTuple):
         return self.map(lambda x: x.at[numbers].get(mode="promise_in_bounds", wrap_negative_indices=False))
 
 
+class Layout(NamedTuple):
+    """The part of a `Network` that stays the same under a small change of the model."""
+
+    nodes: Int[Array, " S"]
+    usable: Bool[Array, "S A"]
+    free: Bool[Array, "S A"]
+
+
 class Network(NamedTuple):
     """The pair (x, a) has the number x A + a. Nodes that are not `live` only fill the arrays."""
 
@@ -63,15 +70,21 @@ class Network(NamedTuple):
         No pair is free unless some state can be reached from all.
         """
         states, present = jnp.arange(mdp.states), mdp.mask.any(-1)
-        recurring = (closure(moves_of(mdp.transitions, mdp.mask)) | ~present[:, None]).all(0)
         pinned, together = end_components(lax.stop_gradient(mdp), gaps == 0)
         usable, first = mdp.mask & ~pinned, jnp.argmax(together, -1)
-        free, leads = usable & recurring[:, None], (first == states) & present
-        nodes = jnp.where(present, ((states < first[:, None]) & leads).sum(-1), 0)
+        nodes = jnp.where(present, ((states < first[:, None]) & (first == states) & present).sum(-1), 0)
+        return cls.on(mdp, bias, gaps, noise, known, Layout(nodes, usable, usable & recurring_states(mdp)[:, None]))
+
+    @classmethod
+    def on(
+        cls, mdp: MDP, bias: jax.Array, gaps: jax.Array, noise: jax.Array, known: Known, layout: Layout
+    ) -> "Network":
+        """As `of`, with the classes already found."""
+        (nodes, usable, free), states, present = layout, jnp.arange(mdp.states), mdp.mask.any(-1)
         unknown = jnp.isnan(known.transitions) & free[..., None] & present
         unknown &= (unknown.sum(-1, keepdims=True) > 1) & (unknown & (mdp.transitions > 0)).any(-1, keepdims=True)
         pairs = Pairs(
-            states=jnp.broadcast_to(states[:, None], gaps.shape).astype(jnp.int32),
+            states=jnp.broadcast_to(states[:, None], usable.shape).astype(jnp.int32),
             successors=jnp.broadcast_to(states, mdp.transitions.shape).astype(jnp.int32),
             chances=mdp.transitions * usable[..., None],
             open=unknown,
@@ -80,12 +93,14 @@ class Network(NamedTuple):
             unknown_reward=jnp.isnan(known.rewards) & free,
             gaps=jnp.where(usable, gaps, 0.0),
             noise=jnp.where(usable, noise, 0.0),
-        ).map(lambda x: x.reshape(gaps.size, *x.shape[2:]))
-        scale = lax.stop_gradient(reward_scale(mdp) + jnp.ptp(bias))
-        live, scale = states < leads.sum(), jnp.where(scale > 0, scale, 1.0)
-        return cls(
-            pairs, usable.ravel(), free.ravel(), nodes.astype(jnp.int32), present, bias - bias.max(), live, scale
-        )
+        ).map(lambda x: x.reshape(usable.size, *x.shape[2:]))
+        scale, nodes = lax.stop_gradient(reward_scale(mdp) + jnp.ptp(bias)), nodes.astype(jnp.int32)
+        live, scale = states <= nodes.max(), jnp.where(scale > 0, scale, 1.0)
+        return cls(pairs, usable.ravel(), free.ravel(), nodes, present, bias - bias.max(), live, scale)
+
+    def layout(self) -> Layout:
+        """Its classes."""
+        return Layout(self.nodes, *(marks.reshape(self.nodes.size, -1) for marks in (self.usable, self.free)))
 
     @property
     def actions(self) -> int:
@@ -98,7 +113,15 @@ class Network(NamedTuple):
 
     def onto_nodes(self, successors: Int[Array, "P K"], masses: Float[Array, "P K"]) -> Float[Array, "P N"]:
         """Each row's mass on each node."""
-        return jnp.einsum("pk,pkn->pn", masses, 1.0 * one_hot(lookup(self.nodes, successors), self.live.size))
+        targets, size = lookup(self.nodes, successors), self.live.size
+        if 4 * masses.shape[1] > size:
+            return jnp.einsum("pk,pkn->pn", masses, 1.0 * one_hot(targets, size))
+        places, masses = (targets + size * jnp.arange(len(masses))[:, None]).ravel(), masses.ravel()
+
+        def add(index: jax.Array, sums: jax.Array) -> jax.Array:
+            return increment(sums, (entry(places, index),), entry(masses, index))
+
+        return lax.fori_loop(0, places.size, add, jnp.zeros(len(targets) * size)).reshape(-1, size)
 
     def onto_pairs(self, policy: Int[Array, " N"], values: Float[Array, " N"]) -> Float[Array, " P"]:
         """Each node's value at the pair that it plays, and 0 at the others."""

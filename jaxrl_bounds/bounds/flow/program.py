@@ -1,85 +1,19 @@
 """The linear program over balanced rates, with a row for each confusing model, solved by HiGHS on the host."""
 
+from typing import Generic, TypeVar
+
 import highspy
+import jax
 import numpy as np
 from scipy import sparse
 
+from jaxrl_bounds.bounds.flow.steps import Steps
+from jaxrl_bounds.numerics.workers import run_chunks
+
+T = TypeVar("T")
 _PATIENCE = 3  # the solves for which a row may be slack before it is dropped
+_BRIEF = 10_000  # entries
 _BASIC = highspy.HighsBasisStatus.kBasic
-
-
-class Program:
-    """min gaps . rates, such that balance @ rates = 0 and cuts @ rates >= 1.
-
-    Each solve scales the columns afresh, as rates span many orders of magnitude, and starts from the last basis.
-    """
-
-    def __init__(self, gaps: np.ndarray, balance: sparse.csr_array, regrets: np.ndarray, tolerance: float) -> None:
-        self.gaps, self.balance, self.regrets, self.tolerance = gaps, balance, regrets, tolerance
-        self.cuts = sparse.csr_array((0, gaps.size))
-        self.names = np.zeros(0, np.int64)  # the caller's number for each cut
-        self.idle = np.zeros(0, np.int64)
-        self.columns: list[highspy.HighsBasisStatus] = []
-        self.rows = np.full(balance.shape[0], _BASIC, object)
-        self.rates, self.weights, self.potentials = np.zeros(gaps.size), np.zeros(0), np.zeros(balance.shape[0])
-
-    def add(self, cuts: sparse.csr_array, names: np.ndarray) -> None:
-        """Add rows, and drop those that have long been slack."""
-        self.keep((self.idle < _PATIENCE) | (self.rows[self.balance.shape[0] :] != _BASIC))
-        self.cuts, self.names = sparse.vstack([self.cuts, cuts], "csr"), np.r_[self.names, names]
-        self.idle, self.weights = (np.pad(x, (0, len(names))) for x in (self.idle, self.weights))
-        self.rows = np.r_[self.rows, np.full(len(names), _BASIC, object)]
-
-    def keep(self, kept: np.ndarray) -> None:
-        """Drop the other cuts."""
-        self.cuts, self.names, self.idle, self.weights = (
-            x[np.flatnonzero(kept)] for x in (self.cuts, self.names, self.idle, self.weights)
-        )
-        self.rows = self.rows[np.r_[np.ones(self.balance.shape[0], bool), kept]]
-
-    def solve(self, units: np.ndarray, seconds: float) -> bool:
-        """Update the solution, unless HiGHS fails or runs out of time. `units` are typical sizes of the rates."""
-        balance, size = self.balance.multiply(units).tocsr(), units @ self.gaps
-        largest = np.maximum(abs(balance).max(1).toarray().ravel(), 1e-300)
-        cuts = self.cuts.copy()
-        # An entry is left out if it cannot matter even when all regret goes to its pair. The certificate counts it.
-        cuts.data[cuts.data * size < 1e-3 * self.tolerance * self.regrets[cuts.indices]] = 0
-        cuts.eliminate_zeros()
-        matrix = sparse.vstack([balance.multiply(1 / largest[:, None]), cuts.multiply(units)], "csr")
-        nodes, cost_unit = len(largest), size / len(units)
-
-        solver, lp = highspy.Highs(), highspy.HighsLp()
-        for name, value in (_OPTIONS | {"time_limit": max(seconds, 1e-3)}).items():
-            solver.setOptionValue(name, value)
-        lp.num_row_, lp.num_col_ = matrix.shape
-        lp.col_cost_ = self.gaps * units / cost_unit
-        lp.col_lower_, lp.col_upper_ = np.zeros(len(units)), np.full(len(units), np.inf)
-        lp.row_lower_ = np.r_[np.zeros(nodes), np.ones(len(self.names))]
-        lp.row_upper_ = np.r_[np.zeros(nodes), np.full(len(self.names), np.inf)]
-        lp.a_matrix_.format_ = highspy.MatrixFormat.kRowwise
-        lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
-        solver.passModel(lp)
-        if self.columns:
-            basis = highspy.HighsBasis()
-            basis.col_status, basis.row_status = self.columns, list(self.rows)
-            solver.setBasis(basis)
-        solver.run()
-        if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-            self.columns = []
-            return False
-        solution, basis = solver.getSolution(), solver.getBasis()
-        self.columns, self.rows = basis.col_status, np.array(basis.row_status, object)
-        prices = np.array(solution.row_dual) * cost_unit
-        self.rates = np.maximum(solution.col_value, 0) * units
-        self.potentials, self.weights = prices[:nodes] / largest, np.maximum(prices[nodes:], 0)
-        self.idle = np.where(self.weights > 0, 0, self.idle + 1)
-        return True
-
-    def overuse(self) -> np.ndarray:
-        """By how much the dual solution charges each pair more than its gap."""
-        return self.weights @ self.cuts + self.potentials @ self.balance - self.gaps
-
-
 _OPTIONS: dict[str, bool | int | float | str] = {
     "output_flag": False,
     "threads": 1,
@@ -89,3 +23,80 @@ _OPTIONS: dict[str, bool | int | float | str] = {
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
 }
+
+
+class Program(Generic[T]):
+    """min gaps . rates, such that the flows balance and cuts @ rates >= 1.
+
+    `models` is a pytree of arrays with a row for each cut. Each solve scales the columns afresh, as rates span many
+    orders of magnitude, and starts from the last basis.
+    """
+
+    def __init__(self, steps: Steps, models: T, tolerance: float) -> None:
+        self.steps, self.models, self.tolerance = steps, models, tolerance
+        self.balanced, self.balance = steps.balance()
+        self.cuts, self.idle = sparse.csr_array((0, steps.free.size)), np.zeros(0, np.int64)
+        self.columns: list[highspy.HighsBasisStatus] = []
+        self.rows = np.full(self.balanced.size, _BASIC, object)
+        self.rates, self.weights, self.potentials = np.zeros(steps.free.size), np.zeros(0), np.zeros(steps.size)
+
+    def least(self, rates: np.ndarray) -> float:
+        """The least cost of a cut at these rates."""
+        return (self.cuts @ rates).min(initial=np.inf)
+
+    def add(self, cuts: sparse.csr_array, models: T) -> None:
+        """Add rows, and drop those that have long been slack."""
+        nodes, count = self.balanced.size, cuts.shape[0]
+        kept = np.flatnonzero((self.idle < _PATIENCE) | (self.rows[nodes:] != _BASIC))
+        self.cuts = sparse.vstack([self.cuts[kept], cuts], "csr")
+        self.models = jax.tree.map(lambda old, new: np.concatenate([old[kept], new]), self.models, models)
+        self.idle, self.weights = (np.pad(x[kept], (0, count)) for x in (self.idle, self.weights))
+        self.rows = np.r_[self.rows[:nodes], self.rows[nodes + kept], np.full(count, _BASIC, object)]
+
+    def solve(self, near: np.ndarray) -> bool:
+        """Update the solution, unless HiGHS fails. It should lie `near` these positive rates."""
+        steps, size = self.steps, near @ self.steps.gaps
+        units = np.maximum(near, np.minimum(1e-3 * steps.typical, 1e-6 * size / steps.regrets))
+        balance = self.balance.multiply(units).tocsr()
+        largest = abs(balance).max(1).toarray().ravel() if self.balanced.size else np.zeros(0)
+        cuts = self.cuts.copy()
+        # An entry is left out if it cannot matter even when all regret goes to its pair. The certificate counts it.
+        cuts.data[cuts.data * size < 1e-3 * self.tolerance * steps.regrets[cuts.indices]] = 0
+        cuts.eliminate_zeros()
+        matrix = sparse.vstack([balance.multiply(1 / largest[:, None]), cuts.multiply(units)], "csr")
+        nodes, cost_unit = len(largest), size / len(units)
+
+        solver, lp = highspy.Highs(), highspy.HighsLp()
+        for name, value in (_OPTIONS | {"time_limit": steps.seconds_left()}).items():
+            solver.setOptionValue(name, value)
+        lp.num_row_, lp.num_col_ = matrix.shape
+        lp.col_cost_ = steps.gaps * units / cost_unit
+        lp.col_lower_, lp.col_upper_ = np.zeros(len(units)), np.full(len(units), np.inf)
+        lp.row_lower_ = np.r_[np.zeros(nodes), np.ones(len(self.idle))]
+        lp.row_upper_ = np.r_[np.zeros(nodes), np.full(len(self.idle), np.inf)]
+        lp.a_matrix_.format_ = highspy.MatrixFormat.kRowwise
+        lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
+        solver.passModel(lp)
+        if self.columns:
+            basis = highspy.HighsBasis()
+            basis.col_status, basis.row_status = self.columns, list(self.rows)
+            solver.setBasis(basis)
+        if matrix.nnz > _BRIEF:
+            run_chunks(lambda *_: solver.run(), 1, least=1, most=1)  # in a thread, so that this one can take Ctrl-C
+        else:
+            solver.run()
+        if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            self.columns = []
+            return False
+        solution, basis = solver.getSolution(), solver.getBasis()
+        self.columns, self.rows = basis.col_status, np.array(basis.row_status, object)
+        prices = np.array(solution.row_dual) * cost_unit
+        self.rates = np.maximum(solution.col_value, 0) * units
+        self.potentials, self.weights = np.zeros(steps.size), np.maximum(prices[nodes:], 0)
+        self.potentials[self.balanced] = prices[:nodes] / largest
+        self.idle = np.where(self.weights > 0, 0, self.idle + 1)
+        return True
+
+    def overuse(self) -> np.ndarray:
+        """By how much the dual solution charges each pair more than its gap."""
+        return self.weights @ self.cuts + self.potentials[self.balanced] @ self.balance - self.steps.gaps

@@ -5,6 +5,8 @@ from typing import TypeVar
 import jax
 import numpy as np
 
+from jaxrl_bounds.bounds.flow.network import Network
+
 Numbers = TypeVar("Numbers", np.ndarray, jax.Array)
 THOROUGH = 4  # every search also starts afresh in one round of so many
 MAX_ROUNDS = 200
@@ -15,7 +17,7 @@ def query(vertex: Numbers, centre: Numbers, least: Numbers) -> Numbers:
 
     `least` was the least cost of a confusing model at the last query. The nearer it was to 1, the bolder this one.
     """
-    return vertex + (centre - vertex) * (0.4 - 0.3 * (least > 0.99))
+    return vertex + (centre - vertex) * (0.4 - 0.3 * (least > 0.99) - 0.09 * (least > 0.9999))
 
 
 def certified(weights: Numbers, overuse: Numbers, regrets: Numbers) -> Numbers:
@@ -24,3 +26,13 @@ def certified(weights: Numbers, overuse: Numbers, regrets: Numbers) -> Numbers:
     Balanced rates that cost K visit a pair at most K / regret times, where regret is that of its cheapest tour.
     """
     return weights.sum() * (1 - 1e-12) / (1 + (overuse * (overuse > 0) / regrets).sum())
+
+
+def accuracies(network: Network, tolerance: float | jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """The width of the bracket to aim for, and the accuracy of the searches.
+
+    By default one class is solved to 1e-6 and other models until they are tight, with further digits where cheap.
+    """
+    single, few = network.live.sum() == 1, network.free.sum() <= 32
+    width = 8e-4 - (8e-4 - 1e-6) * single if tolerance is None else tolerance + 0 * single
+    return width, width / (2 + 6 * few + 72 * (few & ~single & (tolerance is None)))

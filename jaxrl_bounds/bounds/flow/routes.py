@@ -1,5 +1,6 @@
 """How to come back to each node with the least regret, in the true model."""
 
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -10,21 +11,16 @@ from jaxtyping import Array, Float, Int
 from jaxrl_bounds.bounds.flow.network import Network, Pairs
 from jaxrl_bounds.bounds.flow.tilts import outlook
 from jaxrl_bounds.numerics.indexing import lookup, one_hot
-from jaxrl_bounds.planning.chains import Chain, reduce_chain
+from jaxrl_bounds.planning.sparse_chains import Factors, factorise
 
-_LEAK = 1e-15  # the chance of a jump to one node, which keeps every linear system regular
+_LEAK = 1e-15  # a further chance of arriving, which keeps every linear system regular
+_Round = tuple[jax.Array, jax.Array, Factors, jax.Array]
 
 
-def chain_to(network: Network, node: jax.Array, rows: Float[Array, "N N"], stop: bool) -> Chain:
-    """The chain of these rows, with a leak to one node. With `stop`, that node is the root."""
+def chain_to(network: Network, node: jax.Array, rows: Float[Array, "N N"]) -> Factors:
+    """The chain of these rows, which ends on reaching a node."""
     there = one_hot(node, network.live.size)
-    chain = reduce_chain(jnp.where((network.live & ~(there & stop))[:, None], rows + _LEAK * there, 0.0))
-    return chain._replace(is_root=chain.is_root & network.live)
-
-
-def onward(chain: Chain, arrivals: Float[Array, "*rows N"]) -> Float[Array, "*rows N"]:
-    """The visits to each node, from these arrivals until the root."""
-    return jnp.where(chain.is_root, 0.0, jnp.where(chain.is_root, 0.0, arrivals) @ chain.table)
+    return factorise(rows, jnp.where(network.live & ~there, rows @ (1.0 * there) + _LEAK, 0.0))
 
 
 class Route(NamedTuple):
@@ -59,17 +55,22 @@ def route(network: Network, node: jax.Array) -> Route:
     first: tuple[jax.Array, ...] = jnp.zeros(there.shape, jnp.int32), there, jnp.bool_(True)
     policy = lax.while_loop(lambda carry: carry[2], widen, first)[0]
 
-    def improve(carry: tuple[jax.Array, jax.Array, Chain, jax.Array]) -> tuple[jax.Array, jax.Array, Chain, jax.Array]:
+    def improve(carry: _Round) -> _Round:
         policy, own = carry[0], pairs.at(carry[0])
-        chain = chain_to(network, node, network.onto_nodes(own.successors, own.chances), stop=True)
-        potentials = -chain.until_root(own.gaps * network.live)
+        chain = chain_to(network, node, network.onto_nodes(own.successors, own.chances))
+        potentials = -chain.totals(own.gaps)
         seen = outlook(network, pairs, potentials)
         best, lead = network.best_pairs(jnp.where(network.usable, seen.advantages - 1e3 * seen.noise, -jnp.inf))
         better = (lead > 0) & ~there & (best != policy)
         return jnp.where(better, best, policy), potentials, chain, jnp.where(better.any(), carry[3] - 1, 0)
 
     zeros = jnp.zeros(there.shape)
-    start = policy, zeros, Chain(there, zeros * zeros[:, None], zeros), jnp.int64(1000)
+    start: _Round = (
+        policy,
+        zeros,
+        Factors(zeros * zeros[:, None], zeros, jnp.int64(zeros), jnp.int64(0)),
+        jnp.int64(1000),
+    )
     policy, potentials, chain, _ = lax.while_loop(lambda carry: carry[3] > 0, improve, start)
 
     seen, own = outlook(network, pairs, potentials), network.free & (network.homes() == node)
@@ -77,7 +78,7 @@ def route(network: Network, node: jax.Array) -> Route:
     variance = spread_of(pairs, seen.depths)[1] + pairs.law.variance()
     typical = jnp.where(own, (2 * variance + regrets * network.scale) / regrets**2, 0.0)
     arrivals = typical @ network.onto_nodes(pairs.successors, pairs.chances)
-    rates = typical + network.onto_pairs(policy, onward(chain, arrivals))
+    rates = typical + network.onto_pairs(policy, chain.visits(arrivals))
     return Route(policy, potentials, jnp.where(own, regrets, 0.0), typical, rates)
 
 
@@ -91,9 +92,7 @@ class Routes(NamedTuple):
     rates: Float[Array, " P"]  # balanced, and positive on every free pair
 
     @classmethod
-    def of(cls, network: Network, each: Route) -> "Routes":
-        """From a `Route` for each node."""
-        regrets, typical, rates = (jnp.where(network.live[:, None], x, 0.0).sum(0) for x in each[2:])
-        return cls(
-            each.pairs, each.potentials, jnp.where(network.free, regrets, jnp.inf), typical, network.free * rates
-        )
+    def of(cls, network: Network, each: Route, xp: ModuleType = jnp) -> "Routes":
+        """From a `Route` for each node, with NumPy or JAX."""
+        regrets, typical, rates = (xp.where(network.live[:, None], x, 0.0).sum(0) for x in each[2:])
+        return cls(each.pairs, each.potentials, xp.where(network.free, regrets, xp.inf), typical, network.free * rates)

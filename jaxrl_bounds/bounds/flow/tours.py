@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxrl_bounds.bounds.flow.network import Network
-from jaxrl_bounds.bounds.flow.routes import Routes, chain_to, onward, spread_of
+from jaxrl_bounds.bounds.flow.routes import Routes, chain_to, spread_of
 from jaxrl_bounds.bounds.flow.tilts import HIGHEST_PRICE, bounded, outlook, tilt
 from jaxrl_bounds.mdp.rewards import Bernoulli
 from jaxrl_bounds.numerics.indexing import entry, lookup, one_hot
@@ -44,13 +44,14 @@ class Found(NamedTuple):
 
     tour: Tour
     divergences: Float[Array, " N"]
+    rates: Float[Array, " N"]  # of its pairs, in that search
     cost: Float[Array, ""]  # rates . divergences; inf if no model was confusing
 
     @classmethod
     def none(cls, nodes: int, *batch: int) -> "Found":
         """Before any search."""
         zeros = np.zeros((*batch, nodes))
-        return cls(Tour(zeros.astype(np.int32), zeros, zeros), zeros, np.full(batch, np.inf))  # type: ignore[arg-type]
+        return cls(Tour(zeros.astype(np.int32), zeros, zeros), zeros, zeros + 1, np.full(batch, np.inf))  # type: ignore[arg-type]
 
 
 class _Step(NamedTuple):
@@ -62,6 +63,7 @@ class _Step(NamedTuple):
     calm: jax.Array  # the weights were proportional to the visits
     steps: jax.Array
     done: jax.Array
+    root: jax.Array  # the node that is visited most, from which the linear systems are solved without cancelling
 
 
 def _settle(
@@ -75,37 +77,45 @@ def _settle(
         tilted = tilt(network, pairs, now.weights / rates, now.potentials)
         weights, slopes, divergences = (live * x for x in (tilted.prices * rates, tilted.slopes, tilted.divergences))
         confusing, cost = ((tilted.advantages > tilted.noise) | ~live).all(), rates @ divergences
-        found = Found(Tour(policy, now.potentials, tilted.prices), divergences, jnp.where(confusing, cost, jnp.inf))
+        found = Found(
+            Tour(policy, now.potentials, tilted.prices), divergences, rates, jnp.where(confusing, cost, jnp.inf)
+        )
         best = jax.tree.map(lambda new, old: jnp.where(found.cost <= now.best.cost, new, old), found, now.best)
 
-        chain = chain_to(network, node, tilted.marginal.onto_nodes(network, pairs), stop=False)
-        visits = jnp.where(chain.is_root, 1.0, jnp.where(chain.is_root, 1.0, 0.0) @ chain.table)
+        marginal = tilted.marginal.onto_nodes(network, pairs)
+        chain, root = chain_to(network, now.root, marginal), one_hot(now.root, live.size)
+        visits = root + chain.visits(entry(marginal, now.root))
         response = visits @ slopes
         misses = live * (tilted.advantages - 3 * tilted.noise - tolerance / 16 * response / visits.sum())
         error = visits @ jnp.abs(misses) / response
 
         # Newton's step for flow balance, in the direction that keeps the cost.
-        change = onward(chain, weights @ tilted.row.onto_nodes(network, pairs) - weights)
+        change = chain.visits(weights @ tilted.row.onto_nodes(network, pairs) - weights)
         measure = slopes + 1e-30 * network.scale * there
         change = jnp.maximum(change - visits * (measure @ change) / (measure @ visits), -0.99 * weights)
+        most = 3 * jnp.maximum(weights.max(), jnp.sqrt(rates * (weights**2 / rates).max()))
+        change = jnp.minimum(change, most - weights)
         ratios = change / jnp.where(live, weights, 1.0)
         calm = (slopes * ratios) @ change <= tolerance / 8 * (slopes @ weights)
-        stalled = (now.steps < 0) | (now.moved > 1) & (now.steps % 4 == 3)
+        saturated = (-(visits @ misses) > 10 * response) & (tilted.prices.max() * network.scale > 100)
+        stalled = (now.steps < 0) | saturated & (now.steps % 2 == 1)
         rebalance = ((error < 0.3) & (now.steps < _MAX_STEPS - 6) | stalled) & ~(calm & now.calm)
         misses += rebalance * slopes * jnp.clip(ratios, -1, 1)
 
         # An advantage is linear in a low price, and in the inverse of a high one. The shorter step is taken.
         rise = jnp.nan_to_num(-(visits @ misses) / response, posinf=1e100, neginf=-1e100)
         move = jnp.sign(rise) * jnp.log1p(jnp.abs(rise))
-        move = jnp.where((rise > 0.9) & (now.moved > 0.6), jnp.maximum(move, 2 * now.moved), move)
+        move = jnp.where((rise > 0.9) & (now.moved > 0.6), jnp.maximum(move, jnp.minimum(2 * now.moved, 3)), move)
         trust = jnp.where(move * now.moved < 0, jnp.maximum(jnp.abs(now.moved) / 2, 0.1), 2 * jnp.abs(now.moved))
         trust = jnp.where(move * now.moved < 0, trust, jnp.maximum(trust, now.trust))
         move = jnp.clip(move, -trust, trust)
         misses += slopes * jnp.sign(move) * jnp.expm1(jnp.abs(move))
         # What a short step leaves undone is shared like the weights, or the root would bear all of it.
         misses -= measure * (visits @ misses) / (visits @ measure)
-        potentials = now.potentials + chain.until_root(misses)
-        potentials = live * (potentials - jnp.where(chain.is_root, potentials, 0.0).sum())
+        reach = 4 * (network.scale + jnp.ptp(now.potentials))
+        potentials = now.potentials + jnp.clip(chain.totals(misses), -reach, reach)
+        busiest = jnp.argmax(visits).astype(jnp.int32)
+        potentials = live * (potentials - entry(potentials, busiest))
         spent = (tilted.prices * network.scale >= 0.99 * HIGHEST_PRICE) @ (1.0 * there) * (rise > 0.5) * ~rebalance
         done = confusing & (error <= tolerance / 4) & ~rebalance | (spent > 0) | ~jnp.isfinite(potentials.sum())
         weights = (weights + rebalance * change) * jnp.exp(move)
@@ -117,6 +127,7 @@ def _settle(
             calm & (rebalance | now.calm),
             now.steps + 1,
             done,
+            busiest,
         )
 
     return lax.while_loop(lambda now: ~now.done & (now.steps < _MAX_STEPS), step, first)
@@ -177,12 +188,25 @@ def search(
         policy, last, turns = carry
         end = _settle(network, rates, node, policy, tolerance, last)
         better = _improved(network, rates, node, policy, end) if network.live.size > 1 else policy
-        again = first._replace(potentials=end.potentials, weights=end.weights, best=end.best, steps=jnp.int64(0))
-        return better, again, jnp.where((better != policy).any(), turns - 1, 0)
+        again = first._replace(
+            potentials=end.potentials, weights=end.weights, best=end.best, steps=jnp.int64(0), root=end.root
+        )
+        gained = (end.best.cost == jnp.inf) | (end.best.cost < last.best.cost * (1 - tolerance / 8))
+        return better, again, jnp.where(gained & (better != policy).any(), turns - 1, 0)
 
-    none, no = Found(start, jnp.zeros_like(start.prices), jnp.float64(jnp.inf)), jnp.bool_(False)
+    none, no = Found(start, 0 * start.prices, 1 + 0 * start.prices, jnp.float64(jnp.inf)), jnp.bool_(False)
     weights, steps = start.prices * lookup(rates, start.pairs), -jnp.int64(spread)
-    first = _Step(start.potentials, weights, none, jnp.float64(1.5), jnp.float64(0), no, steps, no)
+    first = _Step(
+        start.potentials,
+        weights,
+        none,
+        jnp.float64(1.5),
+        jnp.float64(0),
+        no,
+        steps,
+        no,
+        jnp.argmax(weights).astype(jnp.int32),
+    )
     return lax.while_loop(lambda carry: carry[2] > 0, turn, (start.pairs, first, jnp.int64(_MAX_POLICIES)))[1].best
 
 

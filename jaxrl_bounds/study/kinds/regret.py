@@ -52,7 +52,7 @@ def _floor(mdp: MDP, structure: Structure | None) -> Arrays:
     except SolverError as error:
         unknown: Any = np.full(mdp.batch_shape, np.nan)
         pairs, status = np.full(mdp.mask.shape, np.nan), np.full(mdp.batch_shape, error.status, np.int32)
-        bound = Bound(unknown, pairs, unknown, unknown, unknown == 0, unknown, unknown, pairs, status)  # type: ignore[arg-type]
+        bound = Bound(unknown, pairs, unknown, unknown, unknown == 0, unknown == 0, unknown, unknown, pairs, status)  # type: ignore[arg-type]
     fields = {
         "K": "value",
         "K_lower": "lower",

@@ -1,0 +1,67 @@
+"""The whole search, driven from the host: the floor, the ceiling, and the floor again where the ceiling finds a model."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jaxrl_bounds.bounds.flow.ceiling import Ceiling
+from jaxrl_bounds.bounds.flow.floor import Floor
+from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.rounds import accuracies
+from jaxrl_bounds.bounds.flow.solution import Solution
+from jaxrl_bounds.bounds.flow.steps import OutOfTime, Steps, packed
+from jaxrl_bounds.bounds.flow.tours import Found
+
+Report = Callable[[float, float], None]  # called with the bracket so far
+_LONG = 1e7  # the work of a round, past which a ceiling is found early
+_STAGES = 0.1, 0.03, 0.008  # the widths that branching reaches on its way
+_MOST_PROPOSALS = 120
+
+
+def _course(floor: Floor, ceiling: Ceiling, max_rounds: int) -> Iterator[None]:
+    def converge() -> Iterator[None]:
+        while not floor.converged and floor.rounds < max_rounds:
+            floor.advance()
+            yield
+            if floor.rounds == 1 and floor.steps.search_work * floor.steps.free.size > _LONG and floor.steps.size > 1:
+                yield from ceiling.tune(6)
+
+    yield from converge()
+    ceiling.at_floor()
+    yield
+    yield from ceiling.tune(_MOST_PROPOSALS)
+    yield from converge()
+    for width in [*(stage for stage in _STAGES if stage > ceiling.width), ceiling.width]:
+        while floor.converged and floor.lower and not ceiling.within(width):
+            yield from ceiling.branch(width)
+            if floor.converged and not ceiling.within(width):
+                return
+            yield from converge()
+
+
+def bracket(network: Network, tolerance: float | None, max_rounds: int, deadline: float, report: Report) -> Solution:
+    """Solve a network of NumPy arrays. At the deadline, by `time.monotonic`, it gives the bracket so far."""
+    network, empty = packed(network), not network.free.any()
+    nodes, zeros = network.live.size, np.zeros(network.free.size)
+    upper = 0.0 if empty else np.inf
+    blank = Solution(0.0, upper, empty, zeros, np.zeros(nodes), Found.none(nodes, 0), zeros[:0], zeros > 0)  # type: ignore[arg-type]
+    if empty:
+        return blank
+    try:
+        steps = Steps(network, deadline)
+    except OutOfTime:
+        return blank
+    width, accuracy = accuracies(network, tolerance)
+    floor = Floor(steps, float(accuracy))
+    ceiling = Ceiling(floor, float(width))
+    try:
+        for _ in _course(floor, ceiling, max_rounds):
+            report(floor.lower, ceiling.upper)
+    except OutOfTime:
+        pass
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"So far, {floor.lower:.7g} <= K <= {ceiling.upper:.7g}")
+        raise
+    hopeless = steps.on_pairs(np.isinf(floor.found.cost) * floor.converged, 0.0) > 0
+    rates, dual = steps.on_pairs(floor.rates, 0.0), (floor.potentials, floor.binding, floor.weights)
+    return Solution(floor.lower, ceiling.upper, floor.converged, rates, *dual, hopeless)  # type: ignore[arg-type]

@@ -1,0 +1,109 @@
+"""Boxes that between them hold every tour, on the host: what their certificates found, and how to split them."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_bounds.bounds.flow.boxes import Box, Verdict
+from jaxrl_bounds.bounds.flow.steps import Steps
+from jaxrl_bounds.bounds.flow.tours import Tour
+
+
+class Leaves(NamedTuple):
+    """Boxes with their verdicts, along a first axis."""
+
+    boxes: Box
+    least: np.ndarray  # by pair
+    tours: Tour
+    visits: np.ndarray
+    looseness: np.ndarray
+
+    def at(self, index: np.ndarray) -> "Leaves":
+        """Some of them."""
+        return jax.tree.map(lambda x: x[index], self)
+
+    def joined(self, other: "Leaves") -> "Leaves":
+        """These and others."""
+        return jax.tree.map(lambda *parts: np.concatenate(parts), self, other)
+
+
+class Mixtures(NamedTuple):
+    """For each box and each allowed pair of its node, the mixture of models that limits the floor."""
+
+    anchors: np.ndarray
+    floors: np.ndarray
+    pairs: np.ndarray
+    divergences: np.ndarray
+
+
+def roots(steps: Steps) -> Box:
+    """A box for each node that has a free pair."""
+    nodes = np.unique(steps.homes[steps.free]).astype(np.int32)
+    low, allowed = 1.0 * (nodes[:, None] == np.arange(steps.size)), np.tile(steps.network.usable, (nodes.size, 1))
+    return Box(nodes, allowed, low, np.ones_like(low), np.ones(nodes.size), steps.routes.potentials[nodes])
+
+
+def judged(
+    steps: Steps, rates: np.ndarray, widths: np.ndarray, boxes: Box, enough: float, tolerance: float
+) -> tuple[Leaves, Mixtures]:
+    """Certify boxes. Each remembers its solution, for the next time."""
+
+    def keep(verdict: Verdict) -> tuple[Verdict, Mixtures]:
+        box, anchors = np.nonzero(np.asarray(verdict.least) < np.inf)
+        pairs = np.where(np.arange(steps.size) == steps.homes[anchors, None], anchors[:, None], verdict.tour.pairs[box])
+        mixtures = Mixtures(anchors, verdict.floors[box, anchors], pairs, verdict.divergences[box, anchors])
+        return verdict._replace(divergences=None, floors=None), mixtures
+
+    verdict, mixtures = steps.certify(rates, widths, boxes, enough, tolerance, keep)
+    boxes = boxes._replace(factor=verdict.factor, potentials=verdict.tour.potentials)
+    return Leaves(boxes, verdict.least, verdict.tour, verdict.visits, verdict.looseness), mixtures
+
+
+def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
+    """Smaller boxes that hold the same tours.
+
+    A box first gives a box of its own to each anchor that is short of `enough`. Then the node that loses the most is
+    split: by its pair while it has a choice, and after that by its visits.
+    """
+    boxes, index = leaves.boxes, np.arange(len(leaves.least))
+    members = steps.homes[:, None] == np.arange(steps.size)
+    choices, there = boxes.allowed @ members.astype(np.int64), boxes.node[:, None] == np.arange(steps.size)
+    places = (leaves.visits - boxes.low) / np.where(there, 1.0, boxes.high - boxes.low)
+    losses = leaves.looseness * (np.maximum(places * (1 - places), 0) + 0.002)
+    crowded, exact = choices[there] > 1, np.zeros(index.size, bool)
+    if not steps.network.pairs.open.any():
+        # With known transitions, the pairs that a tour plays decide its visits.
+        open_choice = (leaves.visits > 0) & (choices > 1)
+        losses, exact = np.where(open_choice, losses, -1.0), ~open_choice.any(-1)
+    nodes = np.where(there | ~steps.network.live, -np.inf, losses).argmax(-1)
+    by_pair = ~crowded & ~exact & (choices[index, nodes] > 1)
+
+    def some(chosen: np.ndarray, **changes: np.ndarray) -> Box:
+        return jax.tree.map(lambda x: x[chosen], boxes._replace(**changes))
+
+    short = (leaves.least < enough) & crowded[:, None]
+    parents, anchors = np.nonzero(short)
+    alone = some(parents)
+    alone = alone._replace(
+        allowed=alone.allowed & ~members.T[alone.node] | (anchors[:, None] == np.arange(len(members)))
+    )
+    rest = boxes.allowed & ~short
+    played, elsewhere = leaves.tours.pairs[index, nodes, None] == np.arange(len(members)), ~members.T[nodes]
+    here = nodes[:, None] == np.arange(steps.size)
+    middle = boxes.low + np.clip(places, 0.1, 0.9) * (boxes.high - boxes.low)
+    by_visits = ~crowded & ~exact & ~by_pair
+    parts = [
+        alone,
+        some(crowded & (rest & members.T[boxes.node]).any(-1), allowed=rest),
+        some(by_pair, allowed=boxes.allowed & (elsewhere | played)),
+        some(by_pair, allowed=boxes.allowed & ~played),
+        some(by_visits, high=np.where(here, middle, boxes.high)),
+        some(by_visits, low=np.where(here, middle, boxes.low)),
+        some(
+            ~crowded & exact & (leaves.visits.max(-1) < 2),  # otherwise the tour belongs to another node's box
+            low=np.where(there, 1.0, leaves.visits * (1 - 1e-6)),
+            high=np.where(there, 1.0, leaves.visits * (1 + 1e-6) + 1e-30),
+        ),
+    ]
+    return jax.tree.map(lambda *each: np.concatenate(each), *parts)

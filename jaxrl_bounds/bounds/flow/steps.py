@@ -1,0 +1,133 @@
+"""The compiled steps of a search that the host drives: on all cores, and in slices short enough to stop between."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxrl_bounds.bounds.flow.boxes import Box, Verdict, certify
+from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.routes import Route, Routes, route
+from jaxrl_bounds.bounds.flow.tours import Found, explore
+from jaxrl_bounds.numerics.batching import over_batch
+from jaxrl_bounds.numerics.workers import default_workers
+
+T = TypeVar("T")
+_SLICE = 2**22  # work for each core between two looks at the clock: a fraction of a second
+
+
+class OutOfTime(Exception):
+    """The search has passed its time limit."""
+
+
+def _rounded(size: int, least: int, most: int) -> int:
+    """Sizes are rounded up, so that similar models share their compiled steps."""
+    return min(most, max(least, 1 << (size - 1).bit_length()))
+
+
+def packed(network: Network) -> Network:
+    """A network of NumPy arrays, with few more places for nodes and for next states than it needs."""
+    pairs, states, nodes = network.pairs, network.nodes.size, int(network.live.sum())
+    listed = (pairs.chances > 0) | pairs.open & ~pairs.anywhere[:, None]
+    order = np.argsort(~listed, -1, kind="stable")[:, : _rounded(int(listed.sum(-1).max()), 4, states)]
+    rows = {name: np.take_along_axis(getattr(pairs, name), order, -1) for name in ("successors", "chances", "open")}
+    size = 1 if nodes == 1 and states > 16 else _rounded(nodes, 8, states)
+    return network._replace(pairs=pairs._replace(**rows), live=network.live[:size])
+
+
+def _route(node: jax.Array, network: Network) -> Route:
+    return route(network, node)
+
+
+def _explore(item: tuple[jax.Array, Found, jax.Array], network: Network, routes: Routes, *given: jax.Array) -> Found:
+    (anchor, last, turn), (rates, tolerance) = item, given
+    return explore(network, routes, rates, anchor, last, turn, tolerance)
+
+
+def _certify(box: Box, network: Network, *given: jax.Array) -> Verdict:
+    return certify(network, given[0], given[1], box, *given[2:])
+
+
+@dataclasses.dataclass
+class Steps:
+    """The steps for one packed network of NumPy arrays. Vectors of rates run along its free pairs, `free`."""
+
+    network: Network
+    deadline: float  # by `time.monotonic`
+
+    def __post_init__(self) -> None:
+        network, pairs = self.network, self.network.pairs
+        self.free, self.size = np.flatnonzero(network.free).astype(np.int32), network.live.size
+        self.homes, self.gaps = np.asarray(network.nodes)[pairs.states], np.asarray(pairs.gaps)[self.free]
+        self.shared = jax.device_put(network)
+        # Roughly the operations in one step of a search, and of a certificate.
+        self.search_work = 2000 + self.size * (15 * self.size + 50 * pairs.chances.shape[1])
+        self.box_work = self.search_work + 30 * pairs.chances.size
+
+        each = self._mapped(_route, np.flatnonzero(network.live).astype(np.int32), self.box_work, self.shared)
+        each = jax.tree.map(lambda x: np.pad(x, ((0, self.size - len(x)), (0, 0))), each)
+        self.routes = Routes.of(network, each, np)
+        self.regrets, self.typical = self.routes.regrets[self.free], self.routes.typical[self.free]
+
+    def seconds_left(self) -> float:
+        """The time that is left. If there is none, it raises."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left
+
+    def _mapped(
+        self, function: Callable[..., T], batch: object, work: int, *given: object, keep: Callable[..., T] | None = None
+    ) -> T:
+        work, parts = max(work // 8, 2**13), []
+        items, size = len(jax.tree.leaves(batch)[0]), default_workers() * max(_SLICE // work, 1)
+        for start in range(0, items, size):
+            self.seconds_left()
+            part = jax.tree.map(lambda x, start=start: x[start : start + size], batch)
+            found = over_batch(function, (), part, *given, work=work)
+            parts.append(found if keep is None else keep(found))
+        return jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+
+    def on_pairs(self, values: np.ndarray, otherwise: float) -> np.ndarray:
+        """From an entry for each free pair to one for every pair."""
+        whole = np.full(self.homes.size, otherwise)
+        whole[self.free] = values
+        return whole
+
+    def balance(self) -> tuple[np.ndarray, sparse.csr_array]:
+        """All recurring nodes but one, and what a visit to each free pair adds to their inflow less their outflow."""
+        pairs, columns = self.network.pairs, np.arange(self.free.size)
+        targets, chances = np.asarray(self.network.nodes)[pairs.successors[self.free]], pairs.chances[self.free]
+        chances = chances * (targets != self.homes[self.free, None])  # a loop would only cancel
+        places = np.r_[targets.ravel(), self.homes[self.free]], np.r_[np.repeat(columns, targets.shape[1]), columns]
+        moves = sparse.csr_array((np.r_[chances.ravel(), -chances.sum(-1)], places), (self.size, self.free.size))
+        nodes = np.unique(self.homes[self.free])[1:]
+        return nodes, moves[nodes]
+
+    def cuts(self, pairs: np.ndarray, divergences: np.ndarray) -> sparse.csr_array:
+        """A row for each model, from its pair and its divergence at each node."""
+        rows, nodes = np.nonzero(divergences)
+        places = rows, pairs[rows, nodes]
+        return sparse.csr_array((divergences[rows, nodes], places), (len(pairs), self.homes.size))[:, self.free]
+
+    def explore(self, rates: np.ndarray, anchors: np.ndarray, last: Found, turn: int, tolerance: float) -> Found:
+        """`tours.explore` for each of these anchors."""
+        if not anchors.size:
+            return last
+        batch, work = (
+            (anchors, last, np.full(len(anchors), turn)),
+            self.search_work + self.network.pairs.chances.size // 4,
+        )
+        return self._mapped(_explore, batch, work, self.shared, self.routes, self.on_pairs(rates, 1.0), tolerance)
+
+    def certify(
+        self, rates: np.ndarray, widths: np.ndarray, boxes: Box, enough: float, tolerance: float, keep: Callable[..., T]
+    ) -> T:
+        """`keep` of `boxes.certify`, for each box."""
+        given = self.shared, self.on_pairs(rates, 1.0), self.on_pairs(widths, np.nan), enough, tolerance
+        work = self.box_work + math.prod((self.homes.size, self.size))
+        return self._mapped(_certify, boxes, work, *given, keep=keep)  # type: ignore[arg-type]

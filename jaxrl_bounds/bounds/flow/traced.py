@@ -1,0 +1,39 @@
+"""The whole search as one pure function, for small models under `jit` and `vmap`. Its ceiling is that of the roots."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxrl_bounds.bounds.flow.boxes import Box, certify, likely_widths, saturating
+from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.planes import all_routes, cutting_planes
+from jaxrl_bounds.bounds.flow.rounds import accuracies
+from jaxrl_bounds.bounds.flow.solution import Solution
+
+MAX_PAIRS = 256
+
+
+def bracket(network: Network, tolerance: jax.Array | None, max_rounds: jax.Array) -> Solution:
+    """Solve a network. There is a place for a model for each pair."""
+    routes, homes, (width, accuracy) = all_routes(network), network.homes(), accuracies(network, tolerance)
+    planes = cutting_planes(network, routes, accuracy, max_rounds)
+    found, none = planes.latest(), (planes.cuts.cost == jnp.inf).all()
+    rates = jnp.where(network.free, planes.centre * jnp.where(none, 1e-30, 1.0), 1.0)
+    widths = jnp.where(none, saturating(network), likely_widths(network, routes.regrets, found, homes))
+
+    def least(node: jax.Array) -> jax.Array:
+        def proved() -> jax.Array:
+            return certify(network, rates, widths, Box.root(network, routes, node), jnp.ones(()), width / 2).least.min()
+
+        return lax.cond((network.free & (homes == node)).any(), proved, lambda: jnp.inf)
+
+    floor = lax.map(least, jnp.arange(network.live.size, dtype=jnp.int32)).min()
+    upper = (network.free * network.pairs.gaps) @ rates / floor * (1 + 1e-8)
+    upper = jnp.where(none, jnp.where(floor >= 1, 0.0, jnp.inf), upper)
+
+    binds = planes.weights > 0
+    places = binds & (jnp.cumsum(binds) == jnp.arange(1, rates.size + 1)[:, None])
+    binding = jax.tree.map(lambda x: x[jnp.argmax(places, -1)], planes.cuts)
+    hopeless = network.free & (found.cost == jnp.inf)
+    dual = planes.potentials, binding, places @ planes.weights
+    return Solution(planes.lower, upper, planes.converged, network.free * planes.rates, *dual, hopeless)
