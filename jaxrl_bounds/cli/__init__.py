@@ -54,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             return int(app(arguments, result_action="return_value") or 0)
     except KeyboardInterrupt as stop:
+        sys.stdout.flush()
         print("interrupted", file=sys.stderr, flush=True)
         # A compiled run cannot be stopped, and a normal exit would wait for it.
         os._exit(128 + (stop.args or [signal.SIGINT])[0])

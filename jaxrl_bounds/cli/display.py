@@ -2,17 +2,20 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table as Grid
 from rich.text import Text
 
 from jaxrl_bounds.study.reports.blocks import Block, Table, show
 from jaxrl_bounds.study.wording import printable
+
+_LOG_SECONDS = 15
 
 
 def message(text: str) -> None:
@@ -31,6 +34,24 @@ def progress_bar(runs: float) -> Iterator[Callable[[int], None]]:
             bar.update(task, description="simulating" if finished else None, advance=finished)
 
         yield advance
+
+
+@contextlib.contextmanager
+def status_line(first: str) -> Iterator[Callable[[str], None]]:
+    """A line on a terminal's standard error, and the function that rewrites it. A log gets a line now and then."""
+    console, logged = Console(stderr=True), time.monotonic()
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(first, total=None)
+
+        def update(text: str) -> None:
+            nonlocal logged
+            bar.update(task, description=text)
+            if not console.is_terminal and time.monotonic() > logged + _LOG_SECONDS:
+                message(text)
+                logged = time.monotonic()
+
+        yield update
 
 
 def line(text: str = "") -> None:

@@ -70,7 +70,7 @@ _ADVICE = {
     Status.UNVISITED_STATES: (
         "the optimal actions do not keep every state visited, so exploring has a cost of travel. The simplified bounds "
         "leave that out: use lower_bound (omit --simplified). Under jit or vmap, that allows for it up to 256 pairs: "
-        "call it on a larger model outside them"
+        "call it on a larger model outside them. If this was stored before release 0.7.0, run the study again"
     ),
     Status.OUTSIDE_STRUCTURE: "the model is not in the structure: a plain call to lower_bound says why",
     Status.NO_PROJECTION: "no model of the structure was found at a finite divergence: check that it holds any",

@@ -77,7 +77,7 @@ def _unimodal(_mdp: MDP, along: Any = "actions", on: Any = "rewards") -> Structu
 
 
 def _unstructured(_mdp: MDP) -> Structure:
-    """Every model. It asks for the confusing models, and for flow balance on a large model."""
+    """Every model."""
     return structures.Unstructured()
 
 

@@ -140,7 +140,8 @@ def certify(
 ) -> Verdict:
     """Floors under the cost of a box's models at positive rates. They are raised no further once all reach `enough`.
 
-    Every step gives valid floors, so the search for the factor and the potentials need not converge.
+    If that is negative, the first factor at which the Bellman equation is solved is kept. Every step gives valid floors,
+    so the search for the factor and the potentials need not converge.
     """
     there = one_hot(box.node, network.live.size)
     others = network.live & ~there
@@ -159,7 +160,8 @@ def certify(
         view = _view(network, rates, widths, box, now.factor, now.potentials)
         least, change = jnp.fmax(now.least, view.floors), view.chain.totals(view.misses)
         # From above, the best policy can be one that never arrives. Its values are approached, not taken.
-        change = jnp.maximum(change, -2 * (network.scale + jnp.abs(now.potentials).max()))
+        reach = jnp.where(now.tries < 3, 2, 100) * (network.scale + jnp.abs(now.potentials).max())
+        change = jnp.maximum(change, -reach)
         weights, divergences = mixture(view, now.factor, worst := jnp.argmin(least))
         spent = divergences @ lookup(rates, jnp.where(there, worst, view.policy))
         floor = entry(view.floors, worst)
@@ -175,8 +177,8 @@ def certify(
         trust = jnp.where(move * now.moved < 0, jnp.abs(now.moved) / 2, now.trust)
         move = jnp.where((move * now.moved > 0) & (trust >= 1), jnp.sign(move) * jnp.abs(move + now.moved / 2), move)
         move, turns = jnp.clip(move, -trust, trust), solved | lost
-        peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 4 * floor) | turns & (trust < 1e-3)
-        ends = peak | solved & (least.min() >= enough) | (now.steps >= _MAX_STEPS + 3 * there.size)
+        peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 40 * floor) | turns & (trust < 1e-3)
+        ends = peak | (solved | (enough > 0)) & (least.min() >= enough) | (now.steps >= _MAX_STEPS + 3 * there.size)
         closing = jnp.where(now.closing > 0, 2, jnp.where(ends, 1 + (record), 0))
         factor = jnp.select(
             [closing == 2, closing == 1, turns], [now.factor, best[1], now.factor * jnp.exp(move)], now.factor

@@ -60,6 +60,26 @@ def judged(
     return Leaves(boxes, verdict.least, verdict.tour, verdict.visits, verdict.looseness), mixtures
 
 
+def _recurrent(steps: Steps, boxes: Box) -> Box:
+    """Without the pairs that risk a node with no way back to the box's own, and the boxes that then hold no tour."""
+    pairs, nodes = steps.network.pairs, np.arange(steps.size)
+    targets, members = steps.network.nodes[pairs.successors][..., None] == nodes, 1.0 * (steps.homes[:, None] == nodes)
+    must = 1.0 * (targets & (pairs.chances > 0)[..., None]).any(1)
+    may = must + (targets & pairs.open[..., None]).any(1) + pairs.anywhere[:, None]
+    allowed, before = boxes.allowed, None
+    while before is None or (allowed != before).any():
+        returns, known = boxes.node[:, None] == nodes, None
+        while known is None or (returns != known).any():
+            known, returns = returns, returns | ((allowed & (returns @ may.T > 0)) @ members > 0)
+        before, allowed = allowed, allowed & (~returns @ must.T == 0)
+    idle = ~returns | (allowed @ members == 0)
+    possible = ~(idle & (boxes.low > 0)).any(-1)
+    # A node that is never visited still needs some pair, for its potential.
+    allowed = np.where(idle @ members.T > 0, steps.network.usable, allowed)
+    boxes = boxes._replace(allowed=allowed, high=np.where(idle, 1e-30, boxes.high))
+    return jax.tree.map(lambda x: x[possible], boxes)
+
+
 def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
     """Smaller boxes that hold the same tours.
 
@@ -106,4 +126,4 @@ def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
             high=np.where(there, 1.0, leaves.visits * (1 + 1e-6) + 1e-30),
         ),
     ]
-    return jax.tree.map(lambda *each: np.concatenate(each), *parts)
+    return _recurrent(steps, jax.tree.map(lambda *each: np.concatenate(each), *parts))

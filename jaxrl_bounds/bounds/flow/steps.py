@@ -1,9 +1,9 @@
 """The compiled steps of a search that the host drives: on all cores, and in slices short enough to stop between."""
 
 import dataclasses
-import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
@@ -69,10 +69,19 @@ class Steps:
         self.search_work = 2000 + self.size * (15 * self.size + 50 * pairs.chances.shape[1])
         self.box_work = self.search_work + 30 * pairs.chances.size
 
+        self._compile_certificates()
         each = self._mapped(_route, np.flatnonzero(network.live).astype(np.int32), self.box_work, self.shared)
         each = jax.tree.map(lambda x: np.pad(x, ((0, self.size - len(x)), (0, 0))), each)
         self.routes = Routes.of(network, each, np)
         self.regrets, self.typical = self.routes.regrets[self.free], self.routes.typical[self.free]
+
+    def _compile_certificates(self) -> None:
+        """In another thread, while the search compiles: on a box that holds no tour."""
+        ones = np.ones((1, self.size))
+        box = Box(np.zeros(1, np.int32), np.zeros((1, self.homes.size), bool), ones, ones, ones[:, 0], ones)
+        pool = ThreadPoolExecutor(1)
+        self._compiled = pool.submit(self._certified, self.gaps + 1, self.gaps + 1, box, 1.0, 1.0, None)
+        pool.shutdown(wait=False)
 
     def seconds_left(self) -> float:
         """The time that is left. If there is none, it raises."""
@@ -128,6 +137,17 @@ class Steps:
         self, rates: np.ndarray, widths: np.ndarray, boxes: Box, enough: float, tolerance: float, keep: Callable[..., T]
     ) -> T:
         """`keep` of `boxes.certify`, for each box."""
-        given = self.shared, self.on_pairs(rates, 1.0), self.on_pairs(widths, np.nan), enough, tolerance
-        work = self.box_work + math.prod((self.homes.size, self.size))
-        return self._mapped(_certify, boxes, work, *given, keep=keep)  # type: ignore[arg-type]
+        self._compiled.result()
+        return self._certified(rates, widths, boxes, enough, tolerance, keep)
+
+    def _certified(
+        self,
+        rates: np.ndarray,
+        widths: np.ndarray,
+        boxes: Box,
+        enough: float,
+        tolerance: float,
+        keep: Callable[..., T] | None,
+    ) -> T:
+        given = self.shared, self.on_pairs(rates, 1.0), self.on_pairs(widths, np.nan), float(enough), float(tolerance)
+        return self._mapped(_certify, boxes, self.box_work + self.homes.size * self.size, *given, keep=keep)  # type: ignore[arg-type]

@@ -36,25 +36,26 @@ def bound(
     simplified: bool = False,
     sensitivity: bool = False,
     horizon: float | None = None,
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     max_iterations: float | None = None,
+    time_limit: float | None = None,
     json: Json = False,
     options: ModelOptions = DEFAULTS,
 ) -> int:
-    """Find the constant K of the regret floor K log T, and each pair's exploration rate.
+    """Find the constant K of the regret floor K log T, each pair's exploration rate, and the models that explain it.
 
     Args:
         simplified: Find only K_lip or K_un, an upper bound on K that is far cheaper.
         sensitivity: Also give K's derivative in each number of the model and the structure.
         horizon: The T at which to tabulate the published guarantees. By default 1e6, for up to 100 states.
-        tolerance: The relative width of the bracket to aim for.
+        tolerance: The relative width of the bracket to aim for. By default 1e-6, or 8e-4 where states are unvisited.
         max_iterations: A cap on the solver's steps, and without a structure on the planner's too.
+        time_limit: The seconds after which the search ends, with the bracket so far.
     """
     from jaxrl_bounds.cli import floors
 
-    return floors.bound(
-        model, vars(options), structure, simplified, sensitivity, horizon, tolerance, max_iterations, json
-    )
+    limits = floors.Limits(tolerance, max_iterations, time_limit)
+    return floors.bound(model, vars(options), structure, simplified, sensitivity, horizon, limits, json)
 
 
 @app.command

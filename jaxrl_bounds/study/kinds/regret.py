@@ -38,6 +38,7 @@ _MOST_RECORDS = 2**20  # checkpoints times pairs
 _RUNS = {"regret": ("time",), "realised_regret": ("time",), "visits": PAIR, "episodes": (), "status": ()}
 _FACTS = {"gain": (), "policy": ("state",), "gaps": PAIR, "rates": PAIR}
 _FACTS |= dict.fromkeys(("K", "K_lower", "K_upper", "K_tight", "K_status"), ())
+_NEW_FLOORS = revised("0.7.0 flow", "from release 0.7.0, every communicating model has a floor and a ceiling")
 _WORLD = Regret("step", None)
 
 
@@ -126,7 +127,7 @@ def regret_case(
     size, reach, span = mdp.transitions.size, reach_parts(models), _span_parts(models)
     floors = _Floors(
         title=f"the bound of {models.name}" + f" in {label}" * bool(label),
-        parts={"the kind": "regret"} | models.parts | shared | reach,
+        parts={"the kind": "regret"} | models.parts | shared | reach | _NEW_FLOORS,
         seeds=None,
         instances=models.count or 1,
         numbers=size + 8 * mdp.mask.size,
