@@ -45,7 +45,8 @@ def headroom(mdp: MDP, bias: jax.Array, choice: Choice) -> jax.Array:
 def decoupled_bound(mdp: MDP, values: Values, choice: Choice, status: jax.Array) -> tuple[Bound, jax.Array]:
     """K = sum over suboptimal pairs of gap / I, if the optimal actions keep every state visited.
 
-    It takes what `solve_for_regret` gives, and also returns each pair's price. Where every policy ends, regret is bounded, and K is 0.
+    It takes what `solve_for_regret` gives, and also returns each pair's price.
+    Where every policy ends, regret is bounded, and K is 0.
     """
     (_, bias, gaps), ends = values, every_policy_ends(mdp)
     information, evidence = pair_information(mdp, bias, jnp.where(ends, 0.0, gaps), choice.tolerance)

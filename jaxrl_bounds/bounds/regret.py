@@ -98,13 +98,13 @@ def lower_bound(
     Args:
         mdp: a model or a batch.
         structure: what else the learner knows; see `jaxrl_bounds.structures`.
-        tolerance: the relative width of the bracket to aim for. By default it is 1e-6, or 8e-4 where flows must balance.
+        tolerance: the relative width of the bracket to aim for: by default 1e-6, or 8e-4 where flows must balance.
             One wider than 1e-3 is not `tight`. In a structure that couples pairs, it is then a failure if it is also
             wider than this.
         max_iterations: a cap on the solver's steps (300) or the search's rounds (200), and without a structure on the
             planner's steps too (100,000).
-        time_limit: the seconds after which the search for each model ends, and gives the bracket so far. It is for plain
-            calls, with no structure or with known entries only.
+        time_limit: the seconds after which the search for each model ends, and gives the bracket so far. It is for
+            plain calls, with no structure or with known entries only.
         progress: a function that such a search calls with its floor and its ceiling so far.
         throw: raise on failure. Otherwise, and under a trace, a failure gives its status and NaN. If only the
             bracket is too wide, `lower` and `upper` still hold.

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.reach import with_notes
 from jaxrl_bounds.numerics import InputError, failed
 from jaxrl_bounds.numerics.arguments import whole_number
+from jaxrl_bounds.numerics.workers import in_background
 from jaxrl_bounds.structures import Structure
 from jaxrl_bounds.study.explanation import binding_models, supposition
 from jaxrl_bounds.study.reports.blocks import heading, show
@@ -88,12 +88,12 @@ def bound(
             result["sensitivity"] = study.sensitivity(mdp, structure).to_dict("records")
 
     with opened(source, options) as mdp:
-        mdp, pool = with_notes(mdp), ThreadPoolExecutor(2)  # this thread stays free to take a signal
+        mdp = with_notes(mdp)
         wanted = horizon is not None or mdp.states <= _STATES_UNASKED
         try:
             with status_line("compiling") as tell:
-                published = pool.submit(_guarantees, mdp, steps) if wanted else None  # it compiles beside the bound
-                pool.submit(work, mdp, tell).result()
+                published = in_background(lambda: _guarantees(mdp, steps)) if wanted else None  # they compile together
+                in_background(lambda: work(mdp, tell)).result()  # this thread stays free to take a signal
                 result |= published.result() if published else {}
         except KeyboardInterrupt:
             if json:
@@ -105,8 +105,6 @@ def bound(
             if json and "lower" in result and failed(result["status"]):
                 print_json(source, mdp, result)
             raise
-        finally:
-            pool.shutdown(wait=False)
     if json:
         print_json(source, mdp, result)
     else:
@@ -139,7 +137,7 @@ def _listed(mdp: MDP, floor: bounds.Bound, whole: bool) -> list[dict[str, Any]]:
 
 def _explanation(mdp: MDP, floor: bounds.Bound) -> list[str]:
     models = itertools.islice(binding_models(mdp, floor, grouped=True), _MODELS_SHOWN)
-    return [f"{model.weight / np.sum(floor.weights):>7.1%}  {supposition(mdp, model)}" for model in models]
+    return [f"{model.weight / np.asarray(floor.weights).sum():>7.1%}  {supposition(mdp, model)}" for model in models]
 
 
 def _print_bound(source: str, mdp: MDP, result: dict[str, Any]) -> None:

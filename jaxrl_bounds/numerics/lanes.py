@@ -54,7 +54,7 @@ def when(condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
 
 
 def rarely(function: Callable[[U], T], needed: jax.Array, argument: U) -> T:
-    """`function(argument)` where it is needed, and zeros elsewhere. Under `vmap`, the lanes that need it run in turn."""
+    """`function(argument)` where it is needed, and zeros elsewhere. Under `vmap`, lanes that need it run in turn."""
     function = jax.jit(function)
     shapes = jax.eval_shape(function, argument)  # a rule for vmap must not close over traced zeros
     lane = sequential_vmap(lambda needed, argument: lax.cond(needed, function, lambda _: zeros_of(shapes), argument))

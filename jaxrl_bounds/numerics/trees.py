@@ -1,11 +1,14 @@
 """A base for pytrees that users subclass, and blank pytrees."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
+
+T = TypeVar("T")
 
 
 class Node(struct.PyTreeNode):
@@ -20,6 +23,16 @@ class Node(struct.PyTreeNode):
 
     def __getattribute__(self, name: str) -> Any:
         return type(self) if name == "_class" else object.__getattribute__(self, name)
+
+
+def rows_of(tree: T, index: int | slice | np.ndarray) -> T:
+    """The same entries of every leaf's first axis."""
+    return jax.tree.map(lambda x: x[index], tree)
+
+
+def end_to_end(*trees: T) -> T:
+    """Pytrees of NumPy arrays, joined along every leaf's first axis."""
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
 
 
 def zeros_of(shapes: Any) -> Any:

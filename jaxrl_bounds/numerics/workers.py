@@ -6,7 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -14,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from jaxrl_bounds.numerics.lanes import on_cpu
 from jaxrl_bounds.numerics.precision import plain_call
 
+T = TypeVar("T")
 Progress = Callable[[int], None] | None  # called with the number of jobs that have just finished
 _CHUNK_SECONDS = 0.2  # short enough for a progress bar and for Ctrl-C
 
@@ -35,6 +37,15 @@ def _thread_pools() -> ThreadpoolController:
 def lapack_on_one_thread(wanted: bool) -> contextlib.AbstractContextManager[object]:
     """For small matrices, or while every core is taken, LAPACK's own threads only get in the way."""
     return _thread_pools().limit(limits=1, user_api="blas") if wanted else contextlib.nullcontext()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Start some work in a thread that nobody waits for unless they ask for its result."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(work)
+    finally:
+        pool.shutdown(wait=False)
 
 
 def run_chunks(

@@ -71,7 +71,7 @@ def factorise(moves: Float[Array, "S S"], ends: Float[Array, " S"]) -> Factors:
         row = entry(table, pivot) * left * stay
         column = lax.dynamic_index_in_dim(table, pivot, 1, False, allow_negative_indices=False) * left
 
-        def reroute(carry: Carry) -> Carry:
+        def reroute(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             table, state = carry
             rerouted = jnp.where(states == state, 0.0, entry(table, state) + entry(column, state) * row)
             return put(table, state, rerouted), next_marked(column, state + 1)

@@ -8,6 +8,7 @@ from jaxrl_bounds.mdp.calls import bare
 from jaxrl_bounds.numerics.arguments import whole_number
 from jaxrl_bounds.numerics.status import InputError
 from jaxrl_bounds.structures import Structure
+from jaxrl_bounds.study.explanation import model_of
 
 _LEAST_WEIGHT = 1e-6  # as a share of K. The solver leaves about this much on a model that does not bind
 
@@ -27,5 +28,4 @@ def confusing_model(mdp: MDP, structure: Structure | None = None, rank: int = 0)
     if bare(mdp).batch_shape:
         raise InputError("confusing_model takes one model: loop over mdp.instance(i) for a batch")
     bound = lower_bound(mdp, structure)
-    assert bound.confusing is not None
-    return bound.confusing.instance(_ranked(np.asarray(bound.weights), rank))
+    return model_of(bound, _ranked(np.asarray(bound.weights), rank))

@@ -33,6 +33,13 @@ class Binding(NamedTuple):
     changes: list[Change]  # the greatest share first
 
 
+def model_of(bound: Bound, index: int) -> MDP:
+    """One of the confusing models of one model's bound."""
+    model = None if bound.confusing is None else bound.confusing.instance(index)
+    assert isinstance(model, MDP)
+    return model
+
+
 def _leading_pairs(bound: Bound) -> np.ndarray:
     models, weights = bound.confusing, np.asarray(bound.weights)
     if not isinstance(models, ConfusingModels):
@@ -43,15 +50,13 @@ def _leading_pairs(bound: Bound) -> np.ndarray:
 
 def binding_models(mdp: MDP, bound: Bound, grouped: bool = False) -> Iterator[Binding]:
     """From the greatest weight down. With `grouped`, the heaviest model of each pair stands for all of that pair's."""
-    assert bound.confusing is not None
     weights, pairs = np.asarray(bound.weights), _leading_pairs(bound)
     order = np.argsort(-weights, kind="stable")[: (weights > 0).sum()]
     if grouped:
         weights, order = np.bincount(pairs, weights)[pairs], order[np.unique(pairs[order], return_index=True)[1]]
         order = order[np.argsort(-weights[order], kind="stable")]
     for index in order:
-        model = bound.confusing.instance(index)
-        assert isinstance(model, MDP)
+        model = model_of(bound, index)
         if isinstance(models := bound.confusing, ConfusingModels):
             divergences = np.bincount(models.pairs[index], models.divergences[index], mdp.mask.size)
         else:
@@ -60,7 +65,8 @@ def binding_models(mdp: MDP, bound: Bound, grouped: bool = False) -> Iterator[Bi
         changes = []
         for number in np.lexsort((-divergences, -evidence))[: (divergences > 0).sum()]:
             pair, share = divmod(int(number), mdp.actions), evidence[number] / (evidence.sum() or 1)
-            changes.append(Change(pair, divergences[number], share, model.rewards[pair], model.transitions[pair]))
+            laws = float(model.rewards[pair]), np.array(model.transitions[pair])
+            changes.append(Change(pair, divergences[number], share, *laws))
         yield Binding(divmod(int(pairs[index]), mdp.actions), weights[index], model, changes)
 
 
@@ -74,12 +80,12 @@ def _clause(mdp: MDP, change: Change) -> str:
     (state, action), effects = change.pair, []
     verb, sign = ("cost", -1) if mdp.description.costs else ("paid", 1)
     if change.reward != mdp.rewards[change.pair]:
-        effects.append(f"{verb} {_instead(sign * change.reward, sign * mdp.rewards[change.pair])}")
+        effects.append(f"{verb} {_instead(sign * change.reward, sign * float(mdp.rewards[change.pair]))}")
     rises = change.transitions - mdp.transitions[change.pair]
     if told := [
         to for to in np.argsort(-rises, kind="stable")[:_RISES_TOLD] if rises[to] > max(rises.max() / 5, 1e-12)
     ]:
-        chances = (_instead(change.transitions[to], mdp.transitions[state, action, to]) for to in told)
+        chances = (_instead(change.transitions[to], float(mdp.transitions[state, action, to])) for to in told)
         moves = (f"to {mdp.state_labels[to]} with chance {chance}" for to, chance in zip(told, chances, strict=True))
         effects.append("led " + " and ".join(moves))
     return f"action {mdp.action_labels[action]} in state {mdp.state_labels[state]} {', and '.join(effects)}"

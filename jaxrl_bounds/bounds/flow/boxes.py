@@ -140,8 +140,8 @@ def certify(
 ) -> Verdict:
     """Floors under the cost of a box's models at positive rates. They are raised no further once all reach `enough`.
 
-    If that is negative, the first factor at which the Bellman equation is solved is kept. Every step gives valid floors,
-    so the search for the factor and the potentials need not converge.
+    If `enough` is negative, the first factor at which the Bellman equation is solved is kept. Every step gives valid
+    floors, so the search for the factor and the potentials need not converge.
     """
     there = one_hot(box.node, network.live.size)
     others = network.live & ~there

@@ -10,6 +10,7 @@ from jaxrl_bounds.bounds.flow.floor import Floor
 from jaxrl_bounds.bounds.flow.partition import Leaves, judged, roots, split
 from jaxrl_bounds.bounds.flow.tours import Found
 from jaxrl_bounds.bounds.flow.widths import Proposal, proposals
+from jaxrl_bounds.numerics.trees import end_to_end, rows_of
 
 _BRANCHING_WORK = 2e8  # in the units of `Steps.box_work`: a few seconds
 _MOST_BRANCHED_NODES = 12  # with unknown transitions, the boxes needed grow exponentially in the nodes
@@ -96,9 +97,9 @@ class Ceiling:
             order, count = np.argsort(least), min(int((least < enough).sum()), max(32, len(least) // 4))
             if not count or self.work > _BRANCHING_WORK:
                 return
-            self.suggest(leaves.at(order[: min(count, 16)]))
+            self.suggest(rows_of(leaves, order[: min(count, 16)]))
             if not floor.converged:
                 return
-            parts, leaves = split(steps, leaves.at(order[:count]), enough), leaves.at(order[count:])
+            parts, leaves = split(steps, rows_of(leaves, order[:count]), enough), rows_of(leaves, order[count:])
             if len(parts.node):
-                leaves = leaves.joined(self._judged(rates, self.widths, parts, enough))
+                leaves = end_to_end(leaves, self._judged(rates, self.widths, parts, enough))

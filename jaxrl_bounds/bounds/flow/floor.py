@@ -8,6 +8,7 @@ from jaxrl_bounds.bounds.flow.program import Program
 from jaxrl_bounds.bounds.flow.rounds import THOROUGH, certified, query
 from jaxrl_bounds.bounds.flow.steps import Steps
 from jaxrl_bounds.bounds.flow.tours import Found
+from jaxrl_bounds.numerics.trees import end_to_end, rows_of
 
 _STALL = 4 * THOROUGH  # a floor that has stood still for so many rounds has converged, even if the rates have not
 
@@ -18,7 +19,7 @@ class Floor:
     def __init__(self, steps: Steps, tolerance: float) -> None:
         self.steps, self.tolerance = steps, tolerance
         self.program: Program[Found] = Program(steps, Found.none(steps.size, 0), tolerance)
-        self.centre = steps.routes.rates[steps.free]  # the cheapest rates at which no model was found too cheap
+        self.centre = steps.everywhere  # the cheapest rates at which no model was found too cheap
         self.found = jax.tree.map(np.copy, Found.none(steps.size, steps.free.size))  # each free pair's model
         self.least, self.rounds, self.converged = np.zeros(()), 0, False
         self.history: list[float] = []
@@ -40,7 +41,7 @@ class Floor:
 
     def positive(self, rates: np.ndarray) -> np.ndarray:
         """Balanced rates with a trace of every pair's tour added, which keeps all prices within float64."""
-        everywhere = self.steps.routes.rates[self.steps.free]
+        everywhere = self.steps.everywhere
         return rates + everywhere * self.tolerance / 100 * (self.steps.gaps @ rates) / (self.steps.gaps @ everywhere)
 
     def advance(self) -> None:
@@ -48,14 +49,12 @@ class Floor:
         steps, turn = self.steps, 0 if self.met() else self.rounds % THOROUGH
         rates = self.positive(query(self.program.rates, self.centre, self.least)) if self.lower else self.centre
         stale = np.flatnonzero(self._moved(rates) | (turn == 0))
-        found = steps.explore(
-            rates, steps.free[stale], jax.tree.map(lambda x: x[stale], self.found), turn, self.tolerance
-        )
+        found = steps.explore(rates, steps.free[stale], rows_of(self.found, stale), turn, self.tolerance)
         for whole, part in zip(*map(jax.tree.leaves, (self.found, found)), strict=True):
             whole[stale] = part
         found, self.rounds = self.found, self.rounds + 1
         if turn == 0 and self.lower and steps.size > 1:  # an anchor keeps one model, but several of its own may bind
-            found = jax.tree.map(lambda *x: np.concatenate(x), found, self.polished(self.binding, rates))
+            found = end_to_end(found, self.polished(self.binding, rates))
         if not self.lower and np.isinf(found.cost).all():
             self.converged = True
             return
@@ -75,13 +74,13 @@ class Floor:
     def polished(self, starts: Found, rates: np.ndarray) -> Found:
         """Searches from given models, each anchored at the pair that costs it the most."""
         costs = self.steps.on_pairs(rates, 0.0)[starts.tour.pairs] * starts.divergences
-        anchors = np.take_along_axis(starts.tour.pairs, costs.argmax(-1)[:, None], -1)[:, 0]
+        anchors = starts.tour.pairs[np.arange(len(costs)), costs.argmax(-1)]
         return self.steps.explore(rates, anchors, starts, 1, self.tolerance)
 
     def add(self, found: Found, rates: np.ndarray | None = None) -> None:
         """Take in some models: those of every pair's search, if the `rates` of these searches are given."""
         steps, program = self.steps, self.program
-        found = jax.tree.map(lambda x: x[found.cost < np.inf], found)
+        found = rows_of(found, found.cost < np.inf)
         cuts = steps.cuts(found.tour.pairs, found.divergences)
 
         def least(rates: np.ndarray) -> float:
@@ -93,12 +92,12 @@ class Floor:
             self.centre = min(self.centre, rates / self.least, key=steps.gaps.dot)
         self.converged &= self.met()
         new = np.flatnonzero(cuts @ program.rates < 1 - self.tolerance / 8)
-        program.add(cuts[new], jax.tree.map(lambda x: x[new], found))
+        program.add(cuts[new], rows_of(found, new))
         if not program.solve(self.centre):
             return
         lower = float(certified(program.weights, program.overuse(), steps.regrets))
-        if lower > self.lower * (1 - self.tolerance / 8):
+        if lower > max([self.lower, *self.history]) * (1 - self.tolerance / 8):
             binds = program.weights > 0
-            self.binding = jax.tree.map(lambda x: x[binds], program.models)
+            self.binding = rows_of(program.models, binds)
             self.lower, self.rates, self.weights = lower, program.rates, program.weights[binds]
             self.potentials = program.potentials

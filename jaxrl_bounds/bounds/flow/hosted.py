@@ -1,14 +1,15 @@
-"""The whole search, driven from the host: the floor, the ceiling, and the floor again where the ceiling finds a model."""
+"""The whole search, driven from the host: the floor, the ceiling, and the floor again if that finds a model."""
 
 from collections.abc import Callable, Iterator
 
+import jax
 import numpy as np
 
 from jaxrl_bounds.bounds.flow.ceiling import Ceiling
 from jaxrl_bounds.bounds.flow.floor import Floor
 from jaxrl_bounds.bounds.flow.network import Network
 from jaxrl_bounds.bounds.flow.rounds import accuracies
-from jaxrl_bounds.bounds.flow.solution import Solution
+from jaxrl_bounds.bounds.flow.solution import Bracket, Solution
 from jaxrl_bounds.bounds.flow.steps import OutOfTime, Steps, packed
 from jaxrl_bounds.bounds.flow.tours import Found
 
@@ -39,12 +40,14 @@ def _course(floor: Floor, ceiling: Ceiling, max_rounds: int) -> Iterator[None]:
             yield from converge()
 
 
-def bracket(network: Network, tolerance: float | None, max_rounds: int, deadline: float, report: Report) -> Solution:
+def solve(
+    network: Network, tolerance: float | jax.Array | None, max_rounds: int, deadline: float, report: Report
+) -> Solution:
     """Solve a network of NumPy arrays. At the deadline, by `time.monotonic`, it gives the bracket so far."""
     network, empty = packed(network), not network.free.any()
     nodes, zeros = network.live.size, np.zeros(network.free.size)
-    upper = 0.0 if empty else np.inf
-    blank = Solution(0.0, upper, empty, zeros, np.zeros(nodes), Found.none(nodes, 0), zeros[:0], zeros > 0)  # type: ignore[arg-type]
+    unknown = Bracket(0.0, 0.0 if empty else np.inf, empty, zeros, zeros > 0)
+    blank = Solution(unknown, np.zeros(nodes), Found.none(nodes, 0), zeros[:0])
     if empty:
         return blank
     try:
@@ -63,5 +66,5 @@ def bracket(network: Network, tolerance: float | None, max_rounds: int, deadline
         stop.add_note(f"So far, {floor.lower:.7g} <= K <= {ceiling.upper:.7g}")
         raise
     hopeless = steps.on_pairs(np.isinf(floor.found.cost) * floor.converged, 0.0) > 0
-    rates, dual = steps.on_pairs(floor.rates, 0.0), (floor.potentials, floor.binding, floor.weights)
-    return Solution(floor.lower, ceiling.upper, floor.converged, rates, *dual, hopeless)  # type: ignore[arg-type]
+    bracket = Bracket(floor.lower, ceiling.upper, floor.converged, steps.on_pairs(floor.rates, 0.0), hopeless)
+    return Solution(bracket, floor.potentials, floor.binding, floor.weights)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxrl_bounds.bounds.flow.boxes import Box, Verdict
 from jaxrl_bounds.bounds.flow.steps import Steps
 from jaxrl_bounds.bounds.flow.tours import Tour
+from jaxrl_bounds.numerics.trees import end_to_end, rows_of
 
 
 class Leaves(NamedTuple):
@@ -18,14 +18,6 @@ class Leaves(NamedTuple):
     tours: Tour
     visits: np.ndarray
     looseness: np.ndarray
-
-    def at(self, index: np.ndarray) -> "Leaves":
-        """Some of them."""
-        return jax.tree.map(lambda x: x[index], self)
-
-    def joined(self, other: "Leaves") -> "Leaves":
-        """These and others."""
-        return jax.tree.map(lambda *parts: np.concatenate(parts), self, other)
 
 
 class Mixtures(NamedTuple):
@@ -66,7 +58,7 @@ def _recurrent(steps: Steps, boxes: Box) -> Box:
     targets, members = steps.network.nodes[pairs.successors][..., None] == nodes, 1.0 * (steps.homes[:, None] == nodes)
     must = 1.0 * (targets & (pairs.chances > 0)[..., None]).any(1)
     may = must + (targets & pairs.open[..., None]).any(1) + pairs.anywhere[:, None]
-    allowed, before = boxes.allowed, None
+    allowed, before = np.asarray(boxes.allowed), None
     while before is None or (allowed != before).any():
         returns, known = boxes.node[:, None] == nodes, None
         while known is None or (returns != known).any():
@@ -77,7 +69,7 @@ def _recurrent(steps: Steps, boxes: Box) -> Box:
     # A node that is never visited still needs some pair, for its potential.
     allowed = np.where(idle @ members.T > 0, steps.network.usable, allowed)
     boxes = boxes._replace(allowed=allowed, high=np.where(idle, 1e-30, boxes.high))
-    return jax.tree.map(lambda x: x[possible], boxes)
+    return rows_of(boxes, possible)
 
 
 def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
@@ -100,7 +92,7 @@ def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
     by_pair = ~crowded & ~exact & (choices[index, nodes] > 1)
 
     def some(chosen: np.ndarray, **changes: np.ndarray) -> Box:
-        return jax.tree.map(lambda x: x[chosen], boxes._replace(**changes))
+        return rows_of(boxes._replace(**changes), chosen)
 
     short = (leaves.least < enough) & crowded[:, None]
     parents, anchors = np.nonzero(short)
@@ -126,4 +118,4 @@ def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
             high=np.where(there, 1.0, leaves.visits * (1 + 1e-6) + 1e-30),
         ),
     ]
-    return _recurrent(steps, jax.tree.map(lambda *each: np.concatenate(each), *parts))
+    return _recurrent(steps, end_to_end(*parts))

@@ -3,12 +3,12 @@
 from typing import Generic, TypeVar
 
 import highspy
-import jax
 import numpy as np
 from scipy import sparse
 
 from jaxrl_bounds.bounds.flow.steps import Steps
-from jaxrl_bounds.numerics.workers import run_chunks
+from jaxrl_bounds.numerics.trees import end_to_end, rows_of
+from jaxrl_bounds.numerics.workers import in_background
 
 T = TypeVar("T")
 _PATIENCE = 3  # the solves for which a row may be slack before it is dropped
@@ -16,7 +16,6 @@ _BRIEF = 10_000  # entries
 _BASIC = highspy.HighsBasisStatus.kBasic
 _OPTIONS: dict[str, bool | int | float | str] = {
     "output_flag": False,
-    "threads": 1,
     "solver": "simplex",
     "simplex_dual_edge_weight_strategy": 1,  # Devex, which costs nothing to start from a given basis
     "small_matrix_value": 1e-12,
@@ -49,8 +48,8 @@ class Program(Generic[T]):
         nodes, count = self.balanced.size, cuts.shape[0]
         kept = np.flatnonzero((self.idle < _PATIENCE) | (self.rows[nodes:] != _BASIC))
         self.cuts = sparse.vstack([self.cuts[kept], cuts], "csr")
-        self.models = jax.tree.map(lambda old, new: np.concatenate([old[kept], new]), self.models, models)
-        self.idle, self.weights = (np.pad(x[kept], (0, count)) for x in (self.idle, self.weights))
+        self.models = end_to_end(rows_of(self.models, kept), models)
+        self.idle, self.weights = np.pad(self.idle[kept], (0, count)), np.pad(self.weights[kept], (0, count))
         self.rows = np.r_[self.rows[:nodes], self.rows[nodes + kept], np.full(count, _BASIC, object)]
 
     def solve(self, near: np.ndarray) -> bool:
@@ -82,7 +81,7 @@ class Program(Generic[T]):
             basis.col_status, basis.row_status = self.columns, list(self.rows)
             solver.setBasis(basis)
         if matrix.nnz > _BRIEF:
-            run_chunks(lambda *_: solver.run(), 1, least=1, most=1)  # in a thread, so that this one can take Ctrl-C
+            in_background(solver.run).result()  # so that this thread can take Ctrl-C
         else:
             solver.run()
         if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:

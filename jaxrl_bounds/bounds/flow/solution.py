@@ -13,22 +13,28 @@ from jaxrl_bounds.bounds.flow.tours import Found
 from jaxrl_bounds.numerics.indexing import lookup
 
 
-class Solution(NamedTuple):
-    """The bracket, with the linear program's solution and its dual."""
+class Bracket(NamedTuple):
+    """The floor and the ceiling, and the rates that the floor is the cost of."""
 
     lower: Float[Array, ""]
     upper: Float[Array, ""]
     converged: Bool[Array, ""]
     rates: Float[Array, " P"]
+    hopeless: Bool[Array, " P"]  # the free pairs whose search found no confusing model
+
+
+class Solution(NamedTuple):
+    """A bracket, with the dual solution of the floor's linear program."""
+
+    bracket: Bracket
     potentials: Float[Array, " N"]  # the prices of flow balance
     binding: Found
     weights: Float[Array, " models"]
-    hopeless: Bool[Array, " P"]  # the free pairs whose search found no confusing model
 
 
 def lagrangian(network: Network, solution: Solution) -> jax.Array:
     """A function of the network with the derivative of the floor, by the envelope theorem."""
-    frozen, size = lax.stop_gradient(network), solution.potentials.size
+    frozen, size, rates = lax.stop_gradient(network), solution.potentials.size, solution.bracket.rates
 
     @jax.checkpoint
     def saved(model: tuple[Found, jax.Array]) -> jax.Array:
@@ -42,8 +48,8 @@ def lagrangian(network: Network, solution: Solution) -> jax.Array:
         ratios = jnp.where(before.chances > 0, before.chances / listed, 1.0)
         rows = (pairs.chances * (jnp.log(ratios) + 1 - ratios + prices[:, None] * depths)).sum(-1)
         rewards = jnp.where(pairs.unknown_reward, pairs.law.envelope(prices, tilted.reward_lifts), 0.0)
-        gains = searched * prices * advantages - lookup(solution.rates, numbers) * (rows + rewards)
+        gains = searched * prices * advantages - lookup(rates, numbers) * (rows + rewards)
         return weight * jnp.where(network.live[:size], gains, 0.0).sum()
 
     savings = lax.map(saved, (solution.binding, solution.weights), batch_size=32).sum()
-    return savings - solution.rates @ outlook(network, network.pairs, solution.potentials).advantages
+    return savings - rates @ outlook(network, network.pairs, solution.potentials).advantages

@@ -2,8 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import jax
@@ -15,7 +14,8 @@ from jaxrl_bounds.bounds.flow.network import Network
 from jaxrl_bounds.bounds.flow.routes import Route, Routes, route
 from jaxrl_bounds.bounds.flow.tours import Found, explore
 from jaxrl_bounds.numerics.batching import over_batch
-from jaxrl_bounds.numerics.workers import default_workers
+from jaxrl_bounds.numerics.trees import end_to_end, rows_of
+from jaxrl_bounds.numerics.workers import default_workers, in_background
 
 T = TypeVar("T")
 _SLICE = 2**22  # work for each core between two looks at the clock: a fraction of a second
@@ -68,20 +68,20 @@ class Steps:
         # Roughly the operations in one step of a search, and of a certificate.
         self.search_work = 2000 + self.size * (15 * self.size + 50 * pairs.chances.shape[1])
         self.box_work = self.search_work + 30 * pairs.chances.size
+        self._verdict_work = self.box_work + self.homes.size * self.size
 
         self._compile_certificates()
         each = self._mapped(_route, np.flatnonzero(network.live).astype(np.int32), self.box_work, self.shared)
         each = jax.tree.map(lambda x: np.pad(x, ((0, self.size - len(x)), (0, 0))), each)
         self.routes = Routes.of(network, each, np)
-        self.regrets, self.typical = self.routes.regrets[self.free], self.routes.typical[self.free]
+        self.regrets, self.typical, self.everywhere = (np.asarray(x)[self.free] for x in self.routes[2:])
 
     def _compile_certificates(self) -> None:
         """In another thread, while the search compiles: on a box that holds no tour."""
         ones = np.ones((1, self.size))
         box = Box(np.zeros(1, np.int32), np.zeros((1, self.homes.size), bool), ones, ones, ones[:, 0], ones)
-        pool = ThreadPoolExecutor(1)
-        self._compiled = pool.submit(self._certified, self.gaps + 1, self.gaps + 1, box, 1.0, 1.0, None)
-        pool.shutdown(wait=False)
+        given = self._given(self.gaps + 1, self.gaps + 1, 1.0, 1.0)
+        self._compiled = in_background(lambda: self._mapped(_certify, box, self._verdict_work, *given))
 
     def seconds_left(self) -> float:
         """The time that is left. If there is none, it raises."""
@@ -89,17 +89,15 @@ class Steps:
             raise OutOfTime
         return left
 
-    def _mapped(
-        self, function: Callable[..., T], batch: object, work: int, *given: object, keep: Callable[..., T] | None = None
-    ) -> T:
-        work, parts = max(work // 8, 2**13), []
+    def _slices(self, function: Callable[..., T], batch: object, work: int, *given: object) -> Iterator[T]:
+        work = max(work // 8, 2**13)
         items, size = len(jax.tree.leaves(batch)[0]), default_workers() * max(_SLICE // work, 1)
         for start in range(0, items, size):
             self.seconds_left()
-            part = jax.tree.map(lambda x, start=start: x[start : start + size], batch)
-            found = over_batch(function, (), part, *given, work=work)
-            parts.append(found if keep is None else keep(found))
-        return jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+            yield over_batch(function, (), rows_of(batch, slice(start, start + size)), *given, work=work)
+
+    def _mapped(self, function: Callable[..., T], batch: object, work: int, *given: object) -> T:
+        return end_to_end(*self._slices(function, batch, work, *given))
 
     def on_pairs(self, values: np.ndarray, otherwise: float) -> np.ndarray:
         """From an entry for each free pair to one for every pair."""
@@ -127,27 +125,23 @@ class Steps:
         """`tours.explore` for each of these anchors."""
         if not anchors.size:
             return last
-        batch, work = (
-            (anchors, last, np.full(len(anchors), turn)),
-            self.search_work + self.network.pairs.chances.size // 4,
-        )
+        batch = anchors, last, np.full(len(anchors), turn)
+        work = self.search_work + self.network.pairs.chances.size // 4
         return self._mapped(_explore, batch, work, self.shared, self.routes, self.on_pairs(rates, 1.0), tolerance)
 
     def certify(
-        self, rates: np.ndarray, widths: np.ndarray, boxes: Box, enough: float, tolerance: float, keep: Callable[..., T]
-    ) -> T:
-        """`keep` of `boxes.certify`, for each box."""
-        self._compiled.result()
-        return self._certified(rates, widths, boxes, enough, tolerance, keep)
-
-    def _certified(
         self,
         rates: np.ndarray,
         widths: np.ndarray,
         boxes: Box,
         enough: float,
         tolerance: float,
-        keep: Callable[..., T] | None,
+        keep: Callable[[Verdict], T],
     ) -> T:
-        given = self.shared, self.on_pairs(rates, 1.0), self.on_pairs(widths, np.nan), float(enough), float(tolerance)
-        return self._mapped(_certify, boxes, self.box_work + self.homes.size * self.size, *given, keep=keep)  # type: ignore[arg-type]
+        """`keep` of `boxes.certify`, for each box."""
+        self._compiled.result()
+        given = self._given(rates, widths, enough, tolerance)
+        return end_to_end(*map(keep, self._slices(_certify, boxes, self._verdict_work, *given)))
+
+    def _given(self, rates: np.ndarray, widths: np.ndarray, enough: float, tolerance: float) -> tuple[object, ...]:
+        return self.shared, self.on_pairs(rates, 1.0), self.on_pairs(widths, 1.0), float(enough), float(tolerance)

@@ -119,16 +119,9 @@ def _settle(
         spent = (tilted.prices * network.scale >= 0.99 * HIGHEST_PRICE) @ (1.0 * there) * (rise > 0.5) * ~rebalance
         done = confusing & (error <= tolerance / 4) & ~rebalance | (spent > 0) | ~jnp.isfinite(potentials.sum())
         weights = (weights + rebalance * change) * jnp.exp(move)
-        return _Step(
-            *(jnp.where(done, old, new) for old, new in zip(now[:2], (potentials, weights), strict=True)),
-            best,
-            trust,
-            move,
-            calm & (rebalance | now.calm),
-            now.steps + 1,
-            done,
-            busiest,
-        )
+        potentials, weights = jnp.where(done, now.potentials, potentials), jnp.where(done, now.weights, weights)
+        calm &= rebalance | now.calm
+        return _Step(potentials, weights, best, trust, move, calm, now.steps + 1, done, busiest)
 
     return lax.while_loop(lambda now: ~now.done & (now.steps < _MAX_STEPS), step, first)
 

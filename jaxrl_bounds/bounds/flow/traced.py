@@ -8,12 +8,12 @@ from jaxrl_bounds.bounds.flow.boxes import Box, certify, likely_widths, saturati
 from jaxrl_bounds.bounds.flow.network import Network
 from jaxrl_bounds.bounds.flow.planes import all_routes, cutting_planes
 from jaxrl_bounds.bounds.flow.rounds import accuracies
-from jaxrl_bounds.bounds.flow.solution import Solution
+from jaxrl_bounds.bounds.flow.solution import Bracket, Solution
 
 MAX_PAIRS = 256
 
 
-def bracket(network: Network, tolerance: jax.Array | None, max_rounds: jax.Array) -> Solution:
+def solve(network: Network, tolerance: float | jax.Array | None, max_rounds: jax.Array) -> Solution:
     """Solve a network. There is a place for a model for each pair."""
     routes, homes, (width, accuracy) = all_routes(network), network.homes(), accuracies(network, tolerance)
     planes = cutting_planes(network, routes, accuracy, max_rounds)
@@ -35,5 +35,5 @@ def bracket(network: Network, tolerance: jax.Array | None, max_rounds: jax.Array
     places = binds & (jnp.cumsum(binds) == jnp.arange(1, rates.size + 1)[:, None])
     binding = jax.tree.map(lambda x: x[jnp.argmax(places, -1)], planes.cuts)
     hopeless = network.free & (found.cost == jnp.inf)
-    dual = planes.potentials, binding, places @ planes.weights
-    return Solution(planes.lower, upper, planes.converged, network.free * planes.rates, *dual, hopeless)
+    found_bracket = Bracket(planes.lower, upper, planes.converged, network.free * planes.rates, hopeless)
+    return Solution(found_bracket, planes.potentials, binding, places @ planes.weights)

@@ -9,7 +9,6 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -17,6 +16,7 @@ from jaxrl_bounds.bounds.flow.boxes import Box
 from jaxrl_bounds.bounds.flow.partition import judged, roots
 from jaxrl_bounds.bounds.flow.program import Program
 from jaxrl_bounds.bounds.flow.steps import Steps
+from jaxrl_bounds.numerics.trees import rows_of
 
 _MOST_DROP = 0.2  # the share by which one step may lower a tour's regret, to first order
 
@@ -47,7 +47,7 @@ def proposals(steps: Steps, rates: np.ndarray, widths: np.ndarray, values: np.nd
     while True:
         start = boxes._replace(factor=np.ones_like(boxes.factor))
         leaves, mixtures = judged(steps, inverse * widths, widths, start, -np.inf, 1e-2)
-        mixtures = jax.tree.map(operator.itemgetter(np.argsort(mixtures.anchors)), mixtures)
+        mixtures = rows_of(mixtures, np.argsort(mixtures.anchors))
         if (leaves.boxes.factor != 1).any() or not (mixtures.floors > 0).all():
             failures, gains = failures + 1, np.where(moves < 0, gains / 2, gains)
             if feasible is None:
