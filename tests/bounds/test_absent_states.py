@@ -76,8 +76,8 @@ def test_under_jit_in_a_batch_and_in_a_gradient(x64):
 def test_with_flow_balance():
     ours, theirs = (jb.lower_bound(mdp, structures.Unstructured()) for mdp in (padded(DETOUR), DETOUR))
     assert ours.value == pytest.approx(theirs.value, rel=1e-4) and theirs.value > 0
-    ours.confusing.validate()
-    assert not ours.confusing.transitions[:, PRESENT][..., ~PRESENT].any()
+    (models := ours.confusing.instance(slice(None))).validate()
+    assert not models.transitions[:, PRESENT][..., ~PRESENT].any()
 
 
 @slow

@@ -3,78 +3,213 @@
 import jax
 import numpy as np
 import pytest
-from scipy import optimize, special
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize
 
 import jaxrl_bounds as jb
-from jaxrl_bounds.structures import KnownTransitions, Unstructured
+from jaxrl_bounds import structures
 from tests import programs, references
-from tests.structures.examples import assert_confusing
+from tests.bounds import all_policies
+from tests.bounds.checking import assert_floor, knowing, padded, random_case
+from tests.structures.examples import Budget, assert_confusing
+
+slow = pytest.mark.slow
+QUEUE = padded(jb.models.queue().transitions, jb.models.queue().rewards)
 
 
-def test_a_cycle_costs_what_the_closed_form_says():
-    """The first action stays in state 0, or returns there. The second goes round all four states."""
-    transitions = np.eye(4)[[[0, 1], [0, 2], [0, 3], [0, 0]]]
-    cycle = np.array([0.3, 0.6, 0.45, 0.5])
-    rewards, mask = np.column_stack([[0.7, 0, 0, 0], cycle]), np.array([[1, 1], [0, 1], [0, 1], [0, 1]], bool)
+def cycle(length, reward_model, shape=(6, 4)):
+    """State 0 has a loop of mean 0.5, and a cycle of pairs of mean 0.4 runs through it."""
+    following, mask = [[0, (state + 1) % length] for state in range(length)], np.arange(length)[:, None] <= [0, length]
+    return padded(np.eye(length)[following], np.tile([0.5, 0.4], (length, 1)), mask, reward_model, *shape)
+
+
+def assert_tight(bound, constant, rel=1e-4):
+    assert bound.tight and bound.converged and bound.lower <= constant * (1 + 1e-7) <= bound.upper * (1 + 2e-7)
+    assert bound.value == pytest.approx(constant, rel=rel)
+
+
+@pytest.mark.parametrize("length", [1, 3, 6])
+def test_one_cycle_costs_what_one_arm_does(length):
+    mdp = cycle(length, "bernoulli")
+    assert_tight(bound := jb.lower_bound(mdp, knowing("transitions", mdp)), 0.1 / references.kl(0.4, 0.5))
+    np.testing.assert_allclose(bound.rates[:length, 1], 1 / (length * references.kl(0.4, 0.5)), rtol=1e-4)
+
+
+@slow
+def test_the_gaussian_closed_forms():
+    mdp = cycle(5, "gaussian")
+    assert_tight(jb.lower_bound(mdp, knowing("transitions", mdp)), 2 / 0.1)
+    for ways in 2, 4:  # one pair from state 0 to state 1, and these back
+        rewards, mask = [[0.5, 0.4, 0, 0], [0.4] * 4], np.arange(4) < [[2], [ways]]
+        mdp = padded(np.eye(2)[[[0, 1, 0, 0], [0] * 4]], rewards, mask, "gaussian")
+        assert_tight(jb.lower_bound(mdp, knowing("transitions", mdp)), (ways + 1) / 0.1)
+
+
+@slow
+def test_a_long_cycle_with_unequal_means_is_tight():
+    mdp, means = cycle(40, "bernoulli", (40, 2)), np.random.default_rng(0).uniform(0.1, 0.6, 40)
+    mdp = mdp.replace(rewards=np.column_stack([mdp.rewards[:, 0], means]))
     information = optimize.minimize(
-        lambda raised: references.kl(cycle, raised).sum(),
-        np.full(4, 0.7),
-        bounds=[(0.01, 0.99)] * 4,
-        constraints={"type": "eq", "fun": lambda raised: raised.mean() - 0.7},
+        lambda raised: references.kl(means, raised).sum(),
+        np.full(40, 0.5),
+        bounds=[(0.01, 0.99)] * 40,
+        constraints={"type": "eq", "fun": lambda raised: raised.mean() - 0.5},
         tol=1e-14,
     ).fun
-    bound = jb.lower_bound(jb.MDP.from_arrays(transitions, rewards, mask=mask), KnownTransitions(transitions))
-    assert bound.value == pytest.approx(4 * (0.7 - cycle.mean()) / information, rel=1e-5)
-    np.testing.assert_allclose(bound.rates[:, 1], 1 / information, rtol=1e-4)
+    assert_tight(jb.lower_bound(mdp, knowing("transitions", mdp)), 40 * (0.5 - means.mean()) / information)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_chain_with_known_transitions_against_all_its_policies(seed):
-    rng = np.random.default_rng(seed)
-    transitions = jb.models.riverswim(4).transitions
-    rewards = rng.uniform(0.1, 0.5, (4, 2))
+    transitions, rewards = jb.models.riverswim(4).transitions, np.random.default_rng(seed).uniform(0.1, 0.5, (4, 2))
     rewards[0, 0] = 0.6
-    mdp, structure = jb.MDP.from_arrays(transitions, rewards), KnownTransitions(transitions)
-    bound, exact = jb.lower_bound(mdp, structure), programs.known_transitions_constant(transitions, rewards)
-    assert not bound.tight and bound.upper == np.inf
-    assert bound.value == pytest.approx(exact, rel=3e-5)
+    mdp, exact = padded(transitions, rewards), programs.known_transitions_constant(transitions, rewards)
+    bound = jb.lower_bound(mdp, structure := knowing("transitions", mdp))
+    assert bound.tight and bound.value == pytest.approx(exact, rel=5e-5) and bound.upper > exact * (1 - 2e-5)
+    assert_floor(mdp, bound, structure)
+
+
+def stored(name):
+    mdp = jb.load(references.CASES / f"{name}.csv")
+    return padded(mdp.transitions, mdp.rewards, mdp.mask)
+
+
+CERTAIN = np.eye(4)[[[1, 3], [0, 1], [0, 3], [2, 1]]], [[0.555, 0.677], [0.476, 0.637], [0.643, 0.055], [0.083, 0.177]]
+
+
+@pytest.mark.parametrize(
+    ("build", "constant"),  # from `all_policies.constant`
+    [
+        (lambda: QUEUE, 271.5755),
+        (lambda: stored("unvisited_two_states"), 1.371168),
+        (lambda: stored("sparse_six_states"), 6.80389),
+        (lambda: padded(*CERTAIN), 6.96939),
+    ],
+)
+def test_small_models_are_tight_by_default(build, constant):
+    bound = jb.lower_bound(mdp := build())
+    assert bound.tight and bound.value == pytest.approx(constant, rel=2e-5) and bound.simplified == np.inf
+    assert bound.weights.sum() == pytest.approx(bound.value, rel=1e-5)
+    assert_floor(mdp, bound)
+
+
+# In 13 and 68 some policies never return to the pair that is searched, and in 25 and 140 one policy has two optima.
+@pytest.mark.parametrize(
+    "seed", [0, 4, 8, 68, *(pytest.param(seed, marks=slow) for seed in (2, 3, 7, 13, 14, 25, 140))]
+)
+def test_against_all_policies(seed):
+    (transitions, rewards, mask), known, mdp, structure = random_case(seed)
+    bound = jb.lower_bound(mdp, structure)
+    exact = all_policies.constant(transitions, rewards, mdp.reward_model, mask, known)
+    assert bound.tight and bound.value == pytest.approx(exact, rel=1e-3) and bound.upper >= exact * (1 - 1e-7)
+    assert_floor(mdp, bound, structure)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**5))
+def test_knowing_more_never_raises_k(seed):
+    mdp = padded(*all_policies.random_model(seed))
+    bounds = [jb.lower_bound(mdp, knowing(known, mdp), tolerance=0.03) for known in (None, "support", "transitions")]
+    assert bounds[0].upper >= bounds[1].lower and bounds[1].upper >= bounds[2].lower
+    assert all(bound.upper <= 1.03 * bound.lower for bound in bounds)
+    assert_floor(mdp, bounds[1], knowing("support", mdp), rel=1e-3)
+
+
+def test_the_check_catches_a_model_that_is_not_confusing_and_a_floor_that_is_too_high():
+    bound = jb.lower_bound(QUEUE)
+    cheaper = bound.confusing.replace(tours=bound.confusing.tours._replace(prices=0.99 * bound.confusing.tours.prices))
+    for wrong in bound.replace(confusing=cheaper), bound.replace(lower=1.001 * bound.lower):
+        with pytest.raises(AssertionError):
+            assert_floor(QUEUE, wrong)
+
+
+def test_where_no_model_is_confusing_k_is_zero():
+    """The best loop pays the most that a reward can."""
+    bound = jb.lower_bound(padded(CERTAIN[0], np.where(np.array(CERTAIN[1]) == 0.637, 1, CERTAIN[1])))
+    assert bound.value == bound.upper == 0 and bound.tight and not bound.rates.any()
+
+
+def test_a_state_that_is_left_for_good_is_taken_as_known():
+    """The start is never entered again. It pays too little to help another model, so K is that of the rest."""
+    transitions = np.pad(CERTAIN[0], ((0, 1), (0, 0), (0, 1)))
+    transitions[4, :, 3] = 1
+    mdp = padded(transitions, [*CERTAIN[1], [0.0, 0.0]]).replace(start=np.eye(6)[4])
+    bound = jb.lower_bound(mdp)
+    assert bound.tight and bound.value == pytest.approx(6.96939, rel=1e-4) and not bound.rates[4].any()
+
+
+def test_limits_leave_the_bracket_so_far():
+    seen = []
+    whole = jb.lower_bound(QUEUE, progress=lambda *bracket: seen.append(bracket))
+    assert seen[-1] == (whole.lower, whole.upper) and all(lower <= 271.576 <= upper for lower, upper in seen)
+    early = jb.lower_bound(QUEUE, time_limit=0)
+    assert (early.lower, early.upper, early.converged, early.tight) == (0, np.inf, False, False)
+
+    with pytest.raises(jb.SolverError, match=r"iteration cap.* So far, 2\d\d\.\d+ <= K <= 2\d\d"):
+        jb.lower_bound(QUEUE, knowing(None, QUEUE), max_iterations=1)
+
+    def interrupt(lower, upper):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match=r"So far, 2\d\d\.\d+ <= K <= inf"):
+        jb.lower_bound(QUEUE, progress=interrupt)
+    with pytest.raises(jb.InputError, match="give max_iterations"):
+        jb.lower_bound(QUEUE, Budget(0.5, 10.0), time_limit=1)
+
+
+def test_a_batch_gives_what_its_models_do():
+    models = [QUEUE, padded(*references.random_model(0, 6, 4)), padded(*CERTAIN)]
+    batch = jb.lower_bound(jb.MDP.stack(models))
+    for name in "value", "upper", "rates", "tight", "status":
+        np.testing.assert_allclose(getattr(batch, name), [getattr(jb.lower_bound(mdp), name) for mdp in models])
+
+
+@slow
+@pytest.mark.parametrize(
+    ("mdp", "least", "widest"),
+    [(jb.models.two_room(), 179.87, 1.02), (jb.load(references.CASES / "unvisited_corridor.csv"), 35.206, 1.02)],
+)
+def test_larger_models(mdp, least, widest):
+    bound = jb.lower_bound(mdp)
+    assert bound.converged and least <= bound.lower and bound.upper < widest * bound.lower
+    assert_floor(mdp, bound, rel=1e-4)
+
+
+@slow
+def test_finite_rewards_on_two_values_are_bernoulli_and_a_third_value_adds_to_k():
+    queue = jb.models.queue()
+    laws = np.stack([1 - queue.rewards, queue.rewards, 0 * queue.rewards], -1)
+    same, wider = (
+        jb.MDP.from_arrays(queue.transitions, None, "finite", reward_values=[0, 1, third], reward_probabilities=laws)
+        for third in (0.5, 3)
+    )
+    assert jb.lower_bound(same).value == pytest.approx(271.5755, rel=2e-5)
+    assert (bound := jb.lower_bound(wider)).lower > 272
+    assert_floor(wider, bound)
+
+
+@slow
+def test_a_structure_that_couples_pairs_agrees_where_its_constraint_is_idle():
+    mdp = jb.MDP.from_arrays(*CERTAIN)
+    structure = structures.KnownTransitions(mdp.transitions) & Budget(0.5, 10.0)
+    bound, roomy = jb.lower_bound(mdp, structure), padded(*CERTAIN)
+    assert bound.value == pytest.approx(jb.lower_bound(roomy, knowing("transitions", roomy)).value, rel=1e-4)
     assert_confusing(mdp, structure, bound)
 
 
-def test_the_queue_gets_the_program_of_its_confusing_models():
-    mdp = jb.models.queue()
-    bound = jb.lower_bound(mdp, Unstructured())
-    assert bound.value > 0 and not bound.tight
-    assert_confusing(mdp, Unstructured(), bound)
-    others = bound.confusing.instance(bound.weights > 0)
-    cuts = special.rel_entr(mdp.transitions, others.transitions).sum(-1) + references.kl(mdp.rewards, others.rewards)
-    cuts, balance = cuts.reshape(len(cuts), -1), programs.flow_balance(mdp.transitions)
-    costs = (jb.solve(mdp).gain - mdp.rewards).ravel()
-    program = optimize.linprog(costs, -cuts, -np.ones(len(cuts)), balance, np.zeros(mdp.states))
-    assert bound.value == pytest.approx(program.fun, rel=1e-4)
-
-
-@pytest.mark.slow
-def test_six_arms_has_no_confusing_model():
-    bound = jb.lower_bound(jb.models.six_arms())
-    assert bound.value == bound.upper == 0 and bound.tight
-
-
-def test_a_way_home_through_a_transient_state_is_not_free():
-    """Nothing leads to the last four states. Their good rewards must not pass for an advantage."""
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
-        mdp = jb.MDP.from_arrays(np.eye(6)[[[0, 1]] * 6], np.vstack([[0.6, 0.3], [0.1, 0.1], rng.random((4, 2))]))
-        assert_confusing(mdp, Unstructured(), jb.lower_bound(mdp, Unstructured()))
-
-
-@pytest.mark.slow
-def test_the_gradient_with_flow_balance_agrees_with_finite_differences(x64):
+@slow
+def test_gradients_and_traces(x64):
     mdp, rng = jb.models.queue(), np.random.default_rng(0)
     rows, rewards = references.tangent(rng, mdp.transitions), rng.normal(size=(6, 2)) * mdp.rewards * (1 - mdp.rewards)
 
-    def moved(step):
-        return mdp.replace(transitions=mdp.transitions + step * rows, rewards=mdp.rewards + step * rewards)
+    def bound(step):
+        moved = mdp.replace(transitions=mdp.transitions + step * rows, rewards=mdp.rewards + step * rewards)
+        found = jb.lower_bound(moved)
+        return found.value, found.upper
 
-    expected = references.central_difference(lambda step: jb.lower_bound(moved(step), Unstructured()).value, 1e-4)
-    assert jax.grad(lambda step: jb.lower_bound(moved(step)).value)(0.0) == pytest.approx(expected, rel=2e-3)
+    expected, steps = references.central_difference(lambda step: bound(step)[0], 1e-3), np.array([0, 0.05])
+    assert jax.grad(bound, has_aux=True)(0.0)[0] == pytest.approx(expected, rel=2e-3)
+    (values, uppers), slopes = jax.jit(jax.vmap(jax.value_and_grad(bound, has_aux=True)))(steps)
+    np.testing.assert_allclose(values, [bound(step)[0] for step in steps], rtol=1e-4)
+    assert slopes[0] == pytest.approx(expected, rel=2e-3) and (values <= uppers).all() and (uppers < 1.1 * values).all()

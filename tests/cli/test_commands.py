@@ -133,7 +133,7 @@ def test_list(command):
         ("solve riverswim --max-iterations 1", "riverswim: a solver reached its iteration cap"),
         ("solve arms.csv --start nowhere", "start state nowhere"),
         ("bound queue --simplified", "queue: the optimal actions do not keep every state visited"),
-        ("bound two-room", "--structure unstructured"),
+        ("bound queue --time-limit -1", "the time limit must be"),
         ("bound bandit --structure lipshitz", "did you mean lipschitz"),
         ("bound bandit --structure lipschitz:actions=0,1", "has 3 actions"),
         ("bound bandit --structure lipschitz:actions=nowhere.npy", "nowhere.npy"),
