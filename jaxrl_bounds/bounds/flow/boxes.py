@@ -84,7 +84,8 @@ class _View(NamedTuple):
     policy: jax.Array
     high: Tilt  # of all pairs
     low: Tilt  # of the policy's
-    spans: jax.Array  # each node's weight at the high end, less that at the low end
+    bottoms: jax.Array  # each node's weight at the low end
+    spans: jax.Array  # and how much more it is at the high end
     misses: jax.Array  # the slope of f between the ends, for each unit of weight
     sources: jax.Array  # the flows between the nodes, less what grows with the weights
     chain: Factors
@@ -108,7 +109,11 @@ def _view(
     pairs, own_rates = network.pairs.at(policy), lookup(rates, policy)
     bottoms = factor * lookup(widths, policy) * box.low * others
     low = tilt(network, pairs, bottoms / own_rates, potentials)
-    at_bottom = jnp.where(bottoms > 0, gains(low, bottoms, own_rates), 0.0)
+    # Where both ends spill onto the best state, their difference ignores the potentials, and Newton's method has no
+    # root. So the low end is mixed with a little of t = 0, which still lies above f and vanishes with the interval.
+    kept = (bottoms > 0) * (1 - 0.3 * (1 - box.low / box.high) ** 2 - 1e-9)
+    at_bottom, bottoms = kept * gains(low, bottoms, own_rates), kept * bottoms
+    low = low._replace(divergences=kept * low.divergences)
     excess = at_top - lookup(at_bottom, homes)
     waste = jnp.where(box.allowed & (homes != box.node), jnp.maximum(excess, 0), 0.0).sum()
     floors = jnp.where(box.allowed & (homes == box.node), -at_top - at_bottom.sum() - waste, jnp.inf)
@@ -119,7 +124,7 @@ def _view(
     # Aim below 0, or the rounding of a pair with a great width would count against the floor.
     misses = jnp.where(others, lookup(excess, policy) / spans + 2 * low.noise, 0.0)
     chain = chain_to(network, box.node, rows)
-    return _View(floors, waste, policy, high, low, spans, misses, bottoms @ (lower - rows), chain)
+    return _View(floors, waste, policy, high, low, bottoms, spans, misses, bottoms @ (lower - rows), chain)
 
 
 class _Search(NamedTuple):
@@ -151,9 +156,9 @@ def certify(
         """The other nodes' weights on an anchor's tour, and all nodes' divergences with both ends mixed to fit."""
         row = jax.tree.map(lambda x: entry(x, anchor)[None], view.high.row)
         arrivals = factor * entry(widths, anchor) * row.onto_nodes(network, network.pairs.at(anchor[None]))[0]
-        weights, bottoms = view.chain.visits(arrivals + view.sources), factor * lookup(widths, view.policy) * box.low
-        least, most = view.low.divergences * (bottoms > 0), lookup(view.high.divergences, view.policy)
-        divergences = jnp.maximum(least + (weights - bottoms) / view.spans * (most - least), 0)
+        weights = view.chain.visits(arrivals + view.sources)
+        least, most = view.low.divergences, lookup(view.high.divergences, view.policy)
+        divergences = jnp.maximum(least + (weights - view.bottoms) / view.spans * (most - least), 0)
         return weights, jnp.where(others, divergences, there * entry(view.high.divergences, anchor))
 
     def step(now: _Search) -> _Search:
@@ -177,7 +182,7 @@ def certify(
         trust = jnp.where(move * now.moved < 0, jnp.abs(now.moved) / 2, now.trust)
         move = jnp.where((move * now.moved > 0) & (trust >= 1), jnp.sign(move) * jnp.abs(move + now.moved / 2), move)
         move, turns = jnp.clip(move, -trust, trust), solved | lost
-        peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 40 * floor) | turns & (trust < 1e-3)
+        peak = solved & (jnp.abs(move * (floor - spent)) <= tolerance / 40 * floor) | turns & (trust < 1e-4)
         ends = peak | (solved | (enough > 0)) & (least.min() >= enough) | (now.steps >= _MAX_STEPS + 3 * there.size)
         closing = jnp.where(now.closing > 0, 2, jnp.where(ends, 1 + (record), 0))
         factor = jnp.select(

@@ -81,8 +81,10 @@ def split(steps: Steps, leaves: Leaves, enough: float) -> Box:
     boxes, index = leaves.boxes, np.arange(len(leaves.least))
     members = steps.homes[:, None] == np.arange(steps.size)
     choices, there = boxes.allowed @ members.astype(np.int64), boxes.node[:, None] == np.arange(steps.size)
-    places = (leaves.visits - boxes.low) / np.where(there, 1.0, boxes.high - boxes.low)
+    places = (leaves.visits - boxes.low) / np.maximum(boxes.high - boxes.low, 1e-100)
     losses = leaves.looseness * (np.maximum(places * (1 - places), 0) + 0.002)
+    # A floor may also be held down by a cycle that the worst tour does not take, so any wide node bears some blame.
+    losses += 0.03 * (enough - leaves.least.min(-1, keepdims=True)) * (boxes.high - boxes.low) * np.minimum(choices, 2)
     crowded, exact = choices[there] > 1, np.zeros(index.size, bool)
     if not steps.network.pairs.open.any():
         # With known transitions, the pairs that a tour plays decide its visits.
