@@ -35,9 +35,8 @@ def random_models(most_pairs: int, seeds: range, reference=all_policies.constant
             continue
         ratios.append(bound.upper / bound.lower if bound.lower else 1)
         converged += bound.converged
-    print(
-        f"{len(seeds)} models, {len(failures)} failed, {converged} converged, {np.sum(np.less_equal(ratios, 1.001))} tight"
-    )
+    tight = np.less_equal(ratios, 1.001).sum()
+    print(f"{len(seeds)} models, {len(failures)} failed, {converged} converged, {tight} tight")
     for name, values in ("ceiling / floor", ratios), ("1 - floor / reference", shortfalls), ("seconds", seconds):
         if values:
             print(f"{name}: median, 90%, 99%, greatest", np.quantile(values, [0.5, 0.9, 0.99, 1]).round(5))

@@ -8,11 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+from scipy import stats
+
 import jaxrl_bounds as jb
 from experiments.benchmarks.timing import against, fresh, model_named, peak_megabytes, seconds
 from experiments.output import heading, row
 
 QUICK = ["--help", "solve model.csv", "bound model.csv", "bound queue.csv"]
+UNVISITED = ["bound two-room", "bound queue:capacity=50", "bound inventory.npz", "bound sparse.npz"]
 OTHERS = [
     "convert model.csv out/model.mat",
     "compare model.csv --out out/study",
@@ -26,7 +30,20 @@ OTHERS = [
 HEADLINE = "compare riverswim --agents ucrl2,kl-ucrl,psrl,del --horizon 1e12 --seeds 1000 --out out/study"
 
 
+def inventory(levels, orders, demand):
+    """Poisson demand, sold at 8, with costs of 0.3 for holding and of 4 + 2 a unit for an order."""
+    transitions, rewards = np.zeros((levels, orders, levels)), np.full((levels, orders), -np.inf)
+    chances = stats.poisson.pmf(np.arange(200), demand)
+    for stock, order in np.argwhere(np.add.outer(range(levels), range(orders)) < levels):
+        sold = np.minimum(np.arange(200), stock + order)
+        np.add.at(transitions[stock, order], stock + order - sold, chances)
+        rewards[stock, order] = 8 * chances @ sold - 0.3 * (stock + order) - (4 + 2 * order) * (order > 0)
+    return jb.MDP.from_arrays(transitions, rewards, reward_range=(-0.3 * levels - 4 - 2 * orders, 24 * demand))
+
+
 def write_inputs(folder):
+    jb.save(inventory(30, 10, 4), Path(folder, "inventory.npz"))
+    jb.save(model_named("garnet:states=50,actions=20,branching=2,seed=0"), Path(folder, "sparse.npz"))
     jb.save(model_named("garnet:states=8,actions=3,branching=6,seed=7"), Path(folder, "model.csv"))
     jb.save(jb.models.queue(), Path(folder, "queue.csv"))  # whose K takes the search with flow balance
     Path(folder, "plant.txt").write_text("A\n0.9 0.2\n0 0.5\nB\n0\n1\n")
@@ -63,8 +80,12 @@ def quick():
     _table(QUICK, 4)
 
 
+def unvisited():
+    _table(UNVISITED, 2)
+
+
 def others():
     _table([*OTHERS, HEADLINE], 2)
 
 
-SECTIONS = quick, others
+SECTIONS = quick, unvisited, others

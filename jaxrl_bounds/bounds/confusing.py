@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxrl_bounds.bounds.flow.network import Layout, Network
 from jaxrl_bounds.bounds.flow.tilts import tilt
@@ -21,11 +21,13 @@ from jaxrl_bounds.structures import Structure
 
 
 class ConfusingModels(struct.PyTreeNode):
-    """Models that differ from `model` in a few pairs each. `instance` writes any of them out as an `MDP`."""
+    """Models that differ from `model` in a few pairs each. `instance` writes any of them out as an `MDP`.
+
+    Those with a positive weight in the bound are confusing. The others only fill the arrays.
+    """
 
     model: MDP
     structure: Structure
-    present: Bool[Array, "*batch S"]
     bias: Float[Array, "*batch S"]
     layout: Layout
     tours: Tour  # with an axis for the models
@@ -58,7 +60,7 @@ def _written(models: ConfusingModels) -> MDP:
 
         return jax.vmap(one)(models.tours, models.divergences)
     whole, (numbers, potentials, prices) = prepared(models.model)[0], models.tours
-    mdp, zeros = without_absent(whole, models.present), jnp.zeros(whole.mask.shape)
+    mdp, zeros = without_absent(whole, models.layout.present), jnp.zeros(whole.mask.shape)
     network = Network.on(mdp, models.bias, zeros, zeros, models.structure.known(mdp), models.layout)
     pairs = network.pairs.at(numbers)
     tilted, places = tilt(network, pairs, prices, potentials), jnp.where(models.divergences > 0, numbers, zeros.size)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import lax
 
 from jaxrl_bounds.bounds.flow import traced
@@ -21,19 +22,28 @@ from jaxrl_bounds.numerics.indexing import chosen
 from jaxrl_bounds.numerics.lanes import rarely
 from jaxrl_bounds.numerics.precision import float64_call
 from jaxrl_bounds.numerics.status import Status, failed, first_failure, flag, void_on_failure
-from jaxrl_bounds.planning.components import recurring_states
+from jaxrl_bounds.planning.components import end_components
 from jaxrl_bounds.planning.howard import expected
 from jaxrl_bounds.structures import Structure, Unstructured, operations
 from jaxrl_bounds.structures.latent import split_latent
 
 
-def contract(whole: MDP, structure: Structure, solved: Solved) -> operations.Value:
-    """The model's `Network`, and whether K is defined for it in the structure."""
-    mdp = without_absent(whole, solved.present)
-    lost = flag(~recurring_states(mdp).any() & ~every_policy_ends(mdp), Status.SEVERAL_CLASSES)
+class Contracted(struct.PyTreeNode):
+    """A model's network, and whether K is defined for it in the structure."""
+
+    network: Network
+    lingers: jax.Array  # a run can stay among the states that it then leaves for good, so K may be more than the rest's
+    status: jax.Array
+
+
+def contract(whole: MDP, structure: Structure, solved: Solved) -> Contracted:
+    """Contract one solved model."""
+    mdp, gaps = without_absent(whole, solved.present), solved.closed.gaps
+    network = Network.of(mdp, solved.bias, gaps, solved.noise, structure.known(mdp))
+    lost = flag(~network.present.any() & ~every_policy_ends(mdp), Status.SEVERAL_CLASSES)
     status = first_failure(solved.status, operations.membership(structure, mdp, structure.fit(mdp)), lost)
-    network = Network.of(mdp, solved.bias, solved.closed.gaps, solved.noise, structure.known(mdp))
-    return operations.Value(network, status)
+    loops, _ = end_components(mdp, mdp.mask & ~network.present[:, None])
+    return Contracted(network, (loops & (gaps > 0)).any(), status)
 
 
 def _crude(closed: Bound) -> tuple[jax.Array, jax.Array]:
@@ -44,14 +54,17 @@ def _crude(closed: Bound) -> tuple[jax.Array, jax.Array]:
 
 @float64_call
 @jax.jit
-def outcome_of(solved: Solved, found: Bracket, scale: jax.Array, status: jax.Array, capped: jax.Array) -> Outcome:
+def outcome_of(
+    solved: Solved, found: Bracket, scale: jax.Array, lingers: jax.Array, status: jax.Array, capped: jax.Array
+) -> Outcome:
     """The bound that a search gives, without its models. If it was `capped`, it has to have converged."""
     closed, (lower, upper, converged, rates, hopeless) = solved.closed, found
     # That a pair cannot lead is only known to a resolution, which must be far below its gap and its headroom.
     margins = jnp.stack([closed.gaps, solved.headroom]).reshape(2, -1)
-    blurred = (hopeless & (margins > 0) & (margins < 100 * RESOLUTION * scale)).any()
-    status = first_failure(status, flag(~(upper >= lower * (1 - 1e-6)), Status.ILL_CONDITIONED))
-    upper = jnp.where(blurred, jnp.inf, jnp.where(upper < lower, lower, upper))
+    narrow, crossed = ((margins > 0) & (margins < 100 * RESOLUTION * scale)).any(0), ~(upper >= lower * (1 - 1e-6))
+    blurred = (narrow & (hopeless | crossed)).any()
+    status = first_failure(status, flag(crossed & ~blurred, Status.ILL_CONDITIONED))
+    upper = jnp.where(blurred | lingers, jnp.inf, jnp.where(upper < lower, lower, upper))
     tight, rates = upper - lower <= TIGHT * lower, rates.reshape(closed.gaps.shape)
     bound = Bound(lower, rates, lower, upper, tight, converged | tight, *_crude(closed), closed.gaps, status)
     unfinished = flag(capped & ~bound.converged, Status.ITERATION_CAP)
@@ -88,10 +101,12 @@ def search_in_trace(whole: MDP, structure: Structure | None, limits: Limits) -> 
     def search(given: tuple[MDP, Structure, Solved, Limits]) -> tuple[Outcome, jax.Array]:
         whole, known, solved, limits = given
         contracted = contract(whole, known, solved)
-        network, status = contracted.value, contracted.status
+        network, status = contracted.network, contracted.status
         rounds = MAX_ROUNDS if limits.solving is None else limits.solving
         found = traced.solve(network, limits.tolerance, rounds * ~failed(status))
-        outcome = outcome_of(solved, found.bracket, network.scale, status, jnp.bool_(limits.solving is not None))
+        outcome = outcome_of(
+            solved, found.bracket, network.scale, contracted.lingers, status, jnp.bool_(limits.solving is not None)
+        )
         if structure is not None:
             models = compact_models(whole, known, solved, network.layout(), *found.binding[:2])
             outcome = outcome.replace(bound=outcome.bound.replace(confusing=models, weights=found.weights))

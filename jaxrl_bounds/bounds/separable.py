@@ -40,12 +40,23 @@ def _hosted(
     if failed(solved.status) or (structure is None and solved.closed.status != Status.UNVISITED_STATES):
         return explained(mdp, solved), None
     contracted = evaluate(contract, mdp, known, solved, throw=False)
-    network, rounds = contracted.value, MAX_ROUNDS if limits.solving is None else int(limits.solving)
+    network, rounds = contracted.network, MAX_ROUNDS if limits.solving is None else int(limits.solving)
     network = network._replace(free=network.free & ~failed(contracted.status))
+    so_far = [0.0, math.inf]
+
+    def report(lower: float, upper: float) -> None:
+        so_far[:] = lower, math.inf if contracted.lingers else upper
+        if watch.report is not None:
+            watch.report(*so_far)
+
     with plain_call():
-        found = hosted.solve(network, limits.tolerance, rounds, deadline, watch.report or (lambda *_: None))
+        try:
+            found = hosted.solve(network, limits.tolerance, rounds, deadline, report)
+        except KeyboardInterrupt as stop:
+            stop.add_note("So far, {:.7g} <= K <= {:.7g}".format(*so_far))
+            raise
     capped = limits.solving is not None and time.monotonic() < deadline
-    outcome = outcome_of(solved, found.bracket, network.scale, contracted.status, capped)
+    outcome = outcome_of(solved, found.bracket, network.scale, contracted.lingers, contracted.status, capped)
     models = compact_models(mdp, known, solved, network.layout(), *found.binding[:2])
     return outcome.reported().replace(confusing=models, weights=found.weights), (outcome, network.layout(), found)
 

@@ -47,7 +47,7 @@ def compact_models(
     mdp: MDP, structure: Structure, solved: Solved, layout: Layout, tours: Tour, divergences: jax.Array
 ) -> ConfusingModels:
     """Tours, with all that is needed to write out their models."""
-    return ConfusingModels(mdp, structure, solved.present, solved.bias, layout, tours, divergences)
+    return ConfusingModels(mdp, structure, solved.bias, layout, tours, divergences)
 
 
 def explained(mdp: MDP, solved: Solved) -> Bound:
@@ -60,7 +60,7 @@ def explained(mdp: MDP, solved: Solved) -> Bound:
     prices = solved.prices.reshape(-1, 1) * (1 + 1e-8)  # its search may stop just short
     tours, layout = (
         Tour((rates >= 0).cumsum(0) - 1, 0 * rates, prices),
-        Layout(0 * solved.policy, critical, critical),
+        Layout(0 * solved.policy, solved.present, critical),
     )
     models = compact_models(mdp, Unstructured(), solved, layout, tours, (rates > 0) / (rates + (rates == 0)))
     return bound.replace(confusing=models, weights=(bound.rates * np.where(critical, bound.gaps, 0.0)).ravel())

@@ -130,13 +130,36 @@ def test_where_no_model_is_confusing_k_is_zero():
     assert bound.value == bound.upper == 0 and bound.tight and not bound.rates.any()
 
 
-def test_a_state_that_is_left_for_good_is_taken_as_known():
-    """The start is never entered again. It pays too little to help another model, so K is that of the rest."""
+def test_a_state_that_is_left_for_good_is_absent_unless_a_run_can_loop_there():
     transitions = np.pad(CERTAIN[0], ((0, 1), (0, 0), (0, 1)))
     transitions[4, :, 3] = 1
-    mdp = padded(transitions, [*CERTAIN[1], [0.0, 0.0]]).replace(start=np.eye(6)[4])
-    bound = jb.lower_bound(mdp)
+    bound = jb.lower_bound(padded(transitions, [*CERTAIN[1], [1.0, 0.0]]).replace(start=np.eye(6)[4]))
     assert bound.tight and bound.value == pytest.approx(6.96939, rel=1e-4) and not bound.rates[4].any()
+    transitions[4, 1] = np.eye(5)[4]
+    bound = jb.lower_bound(padded(transitions, [*CERTAIN[1], [1.0, 0.0]]).replace(start=np.eye(6)[4]))
+    assert bound.value == pytest.approx(6.96939, rel=1e-4) and bound.upper == np.inf and not bound.tight
+
+
+def well(chance, scale=1):
+    """Two states that are entered and left with this chance. K hardly depends on it, and falls with the scale."""
+    transitions = np.eye(3)[[[0, 0], [2, 0], [1, 0]]]
+    transitions[0, 1], transitions[1, 0] = [1 - chance, chance, 0], [chance, 0, 1 - chance]
+    return padded(transitions, scale * np.array([[0, -1], [-0.1, -1], [-0.1, -1]]), None, "gaussian")
+
+
+@slow
+@pytest.mark.parametrize(("chance", "scale"), [(1e-6, 1), (2e-12, 1), (1e-14, 1), (1e-20, 1), (1e-6, 1e8)])
+def test_the_bracket_holds_across_a_bottleneck_and_far_above_the_noise(chance, scale):
+    mdp = well(chance, scale)
+    bound, reference = (jb.lower_bound(one, knowing("transitions", one), throw=False) for one in (mdp, well(1e-6)))
+    assert reference.tight and not bound.lower * scale > reference.upper * 1.001
+    assert not bound.upper * scale < reference.lower * 0.999
+
+
+@slow
+def test_a_bottleneck_does_not_leave_the_floor_at_zero():
+    mdp = well(1e-7)
+    assert jb.lower_bound(mdp, knowing("support", mdp)).tight
 
 
 def test_limits_leave_the_bracket_so_far():
@@ -185,7 +208,8 @@ def test_finite_rewards_on_two_values_are_bernoulli_and_a_third_value_adds_to_k(
         for third in (0.5, 3)
     )
     assert jb.lower_bound(same).value == pytest.approx(271.5755, rel=2e-5)
-    assert (bound := jb.lower_bound(wider)).lower > 272
+    bound = jb.lower_bound(wider)
+    assert bound.lower > 272
     assert_floor(wider, bound)
 
 

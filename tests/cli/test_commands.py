@@ -77,6 +77,17 @@ def test_tables_keep_labels_plain_and_name_the_reward_model(command):
         assert "\x1b" not in output and ("[red]$x$" in output or line.startswith("bound"))
 
 
+def test_bound_explains_k_in_the_users_labels_and_costs(command):
+    """Lai and Robbins: the worse arm would have to cost what the better one does."""
+    Path("costs.csv").write_text(
+        "state,action,next_state,probability,cost\nshop,wait,shop,1,0.6\nshop,[b]fix,shop,1,0.4\n"
+    )
+    assert "100.0%  if action wait in state shop cost 0.4 rather than 0.6\n" in command("bound costs.csv")[0]
+    result, _ = command("bound costs.csv --json")
+    ((change,),) = [model["changes"] for model in result["confusing"]]
+    assert change["cost"] == pytest.approx(0.4) and change["divergence"] == pytest.approx(0.2 / result["value"])
+
+
 def test_bound(command):
     assert command("bound three-state --reward-model known --json")[0]["value"] == pytest.approx(1.13213)
     result, _ = command("bound arms.csv --reward-range -1 1 --json")

@@ -45,3 +45,25 @@ def test_the_library_and_the_command_share_a_cache(process, tmp_path):
     gain = process("-c", "import jaxrl_bounds as jb; print(jb.solve(jb.models.riverswim()).gain)", **shared)
     assert float(gain) == pytest.approx(0.4286224)
     assert "0.7160293" in process("-m", "jaxrl_bounds", "solve", "three-state", **shared)
+
+
+@slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+def test_a_signal_ends_a_search_with_its_bracket():
+    """The command is told to stop as soon as it reports a floor."""
+    program = """
+import os, signal, sys, time
+from jaxrl_bounds import bounds, cli
+search = bounds.lower_bound
+def stopped(*arguments, progress, **options):
+    def report(*so_far):
+        progress(*so_far)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(600)
+    return search(*arguments, **options, progress=report)
+bounds.lower_bound = stopped
+cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "bound", "queue", "--json"], capture_output=True, text=True)
+    result = json.loads(done.stdout)
+    assert done.returncode == 143 and result["status"] == "interrupted" and 200 < result["lower"] < 271.58

@@ -18,7 +18,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.network import Network, Pairs
 from jaxrl_bounds.bounds.flow.routes import Routes, chain_to
 from jaxrl_bounds.bounds.flow.tilts import HIGHEST_PRICE, Tilt, tilt
 from jaxrl_bounds.bounds.flow.tours import Found, Tour
@@ -44,7 +44,7 @@ class Box(NamedTuple):
     def root(cls, network: Network, routes: Routes, node: jax.Array) -> "Box":
         """All tours that have their greatest t at a node."""
         low = 1.0 * one_hot(node, network.live.size)
-        return cls(node, network.usable, low, jnp.ones_like(low), jnp.ones(()), entry(routes.potentials, node))
+        return cls(node, network.free, low, jnp.ones_like(low), jnp.ones(()), entry(routes.potentials, node))
 
 
 def likely_widths(network: Network, regrets: jax.Array, found: Found, homes: jax.Array) -> jax.Array:
@@ -97,14 +97,15 @@ def _view(
     homes, there = network.homes(), one_hot(box.node, network.live.size)
     others = network.live & ~there
 
-    def gains(tilted: Tilt, weights: jax.Array, rates: jax.Array) -> jax.Array:
+    def gains(pairs: Pairs, tilted: Tilt, weights: jax.Array, rates: jax.Array) -> jax.Array:
         saturated = tilted.prices * network.scale >= HIGHEST_PRICE / 100
-        lead = tilted.advantages + tilted.noise - saturated * RESOLUTION * network.scale
-        return weights * lead - rates * tilted.divergences
+        # A Gaussian mean rises without end, past the highest price too.
+        slack = jnp.where(pairs.unknown_reward & (pairs.law.room() == jnp.inf), -1e100, RESOLUTION * network.scale)
+        return weights * (tilted.advantages + tilted.noise - saturated * slack) - rates * tilted.divergences
 
     tops = factor * widths * lookup(box.high, homes)
     high = tilt(network, network.pairs, tops / rates, potentials)
-    at_top = gains(high, tops, rates)
+    at_top = gains(network.pairs, high, tops, rates)
     policy, _ = network.best_pairs(jnp.where(box.allowed, at_top / tops, -jnp.inf))
     pairs, own_rates = network.pairs.at(policy), lookup(rates, policy)
     bottoms = factor * lookup(widths, policy) * box.low * others
@@ -112,7 +113,7 @@ def _view(
     # Where both ends spill onto the best state, their difference ignores the potentials, and Newton's method has no
     # root. So the low end is mixed with a little of t = 0, which still lies above f and vanishes with the interval.
     kept = (bottoms > 0) * (1 - 0.3 * (1 - box.low / box.high) ** 2 - 1e-9)
-    at_bottom, bottoms = kept * gains(low, bottoms, own_rates), kept * bottoms
+    at_bottom, bottoms = kept * gains(pairs, low, bottoms, own_rates), kept * bottoms
     low = low._replace(divergences=kept * low.divergences)
     excess = at_top - lookup(at_bottom, homes)
     waste = jnp.where(box.allowed & (homes != box.node), jnp.maximum(excess, 0), 0.0).sum()
@@ -150,7 +151,6 @@ def certify(
     """
     there = one_hot(box.node, network.live.size)
     others = network.live & ~there
-    widths = jnp.where(network.free, widths, saturating(network))
 
     def mixture(view: _View, factor: jax.Array, anchor: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The other nodes' weights on an anchor's tour, and all nodes' divergences with both ends mixed to fit."""

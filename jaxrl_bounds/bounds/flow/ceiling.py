@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl_bounds.bounds.flow.boxes import Box, saturating
 from jaxrl_bounds.bounds.flow.floor import Floor
-from jaxrl_bounds.bounds.flow.partition import Leaves, judged, roots, split
+from jaxrl_bounds.bounds.flow.partition import Leaves, is_point, judged, roots, split
 from jaxrl_bounds.bounds.flow.tours import Found
 from jaxrl_bounds.bounds.flow.widths import Proposal, proposals
 from jaxrl_bounds.numerics.trees import end_to_end, rows_of
@@ -37,7 +37,7 @@ class Ceiling:
 
     def _proved(self, rates: np.ndarray, leaves: Leaves) -> None:
         if (least := leaves.least.min(initial=np.inf)) > 0:
-            self.upper = min(self.upper, float(rates @ self.steps.gaps / least * (1 + 1e-8)))  # for the flows' rounding
+            self.upper = min(self.upper, self.steps.cost(rates) / float(least) * (1 + 1e-12))
 
     def at_floor(self) -> None:
         """Try the floor's own rates. That is enough for one class, one cycle, or where no model is confusing."""
@@ -94,6 +94,7 @@ class Ceiling:
             self.leaves, least = leaves, leaves.least.min(-1)
             self._proved(rates, leaves)
             yield
+            least = np.where(is_point(steps, leaves.boxes), np.inf, least)
             order, count = np.argsort(least), min(int((least < enough).sum()), max(32, len(least) // 4))
             if not count or self.work > _BRANCHING_WORK:
                 return

@@ -48,6 +48,9 @@ class Floor:
         """One round. Only one in which every search also starts afresh can end the search."""
         steps, turn = self.steps, 0 if self.met() else self.rounds % THOROUGH
         rates = self.positive(query(self.program.rates, self.centre, self.least)) if self.lower else self.centre
+        if self.rounds and not self.lower:  # the models so far changed only pairs whose rates are next to nothing
+            even = np.maximum(self.centre, steps.gaps @ self.centre / steps.regrets / steps.free.size)
+            self.add(steps.explore(even, steps.free, self.found, 0, self.tolerance))
         stale = np.flatnonzero(self._moved(rates) | (turn == 0))
         found = steps.explore(rates, steps.free[stale], rows_of(self.found, stale), turn, self.tolerance)
         for whole, part in zip(*map(jax.tree.leaves, (self.found, found)), strict=True):
@@ -60,7 +63,7 @@ class Floor:
             return
         self.add(found, rates)
         self.history.append(self.lower)
-        stalled = len(self.history) > _STALL and self.lower <= self.history[-_STALL - 1] * (1 + self.tolerance)
+        stalled = len(self.history) > _STALL and 0 < self.lower <= self.history[-_STALL - 1] * (1 + self.tolerance)
         self.converged = turn == 0 and (self.met() or stalled)
 
     def _moved(self, rates: np.ndarray) -> np.ndarray:

@@ -62,9 +62,7 @@ def solve(
             report(floor.lower, ceiling.upper)
     except OutOfTime:
         pass
-    except KeyboardInterrupt as stop:
-        stop.add_note(f"So far, {floor.lower:.7g} <= K <= {ceiling.upper:.7g}")
-        raise
     hopeless = steps.on_pairs(np.isinf(floor.found.cost) * floor.converged, 0.0) > 0
-    bracket = Bracket(floor.lower, ceiling.upper, floor.converged, steps.on_pairs(floor.rates, 0.0), hopeless)
+    converged = floor.converged and floor.lower > 0  # a floor of 0 is only an answer if the ceiling is 0 too
+    bracket = Bracket(floor.lower, ceiling.upper, converged, steps.on_pairs(floor.rates, 0.0), hopeless)
     return Solution(bracket, floor.potentials, floor.binding, floor.weights)

@@ -47,7 +47,7 @@ class Layout(NamedTuple):
     """The part of a `Network` that stays the same under a small change of the model."""
 
     nodes: Int[Array, " S"]
-    usable: Bool[Array, "S A"]
+    present: Bool[Array, " S"]
     free: Bool[Array, "S A"]
 
 
@@ -55,8 +55,7 @@ class Network(NamedTuple):
     """The pair (x, a) has the number x A + a. Nodes that are not `live` only fill the arrays."""
 
     pairs: Pairs
-    usable: Bool[Array, " P"]  # available and not pinned
-    free: Bool[Array, " P"]  # usable and able to recur: these have a rate, and may differ in a confusing model
+    free: Bool[Array, " P"]  # present and not pinned: these have a rate, and may differ in a confusing model
     nodes: Int[Array, " S"]
     present: Bool[Array, " S"]
     bias: Float[Array, " S"]
@@ -67,45 +66,46 @@ class Network(NamedTuple):
     def of(cls, mdp: MDP, bias: jax.Array, gaps: jax.Array, noise: jax.Array, known: Known) -> "Network":
         """From a model without its absent states, its solution, and the entries that a learner knows.
 
-        No pair is free unless some state can be reached from all.
+        Only the states that can be reached from all others are present. A run leaves the rest for good.
         """
-        states, present = jnp.arange(mdp.states), mdp.mask.any(-1)
+        states, present = jnp.arange(mdp.states), recurring_states(mdp)
         pinned, together = end_components(lax.stop_gradient(mdp), gaps == 0)
-        usable, first = mdp.mask & ~pinned, jnp.argmax(together, -1)
+        first, free = jnp.argmax(together, -1), mdp.mask & ~pinned & present[:, None]
         nodes = jnp.where(present, ((states < first[:, None]) & (first == states) & present).sum(-1), 0)
-        return cls.on(mdp, bias, gaps, noise, known, Layout(nodes, usable, usable & recurring_states(mdp)[:, None]))
+        return cls.on(mdp, bias, gaps, noise, known, Layout(nodes, present, free))
 
     @classmethod
     def on(
         cls, mdp: MDP, bias: jax.Array, gaps: jax.Array, noise: jax.Array, known: Known, layout: Layout
     ) -> "Network":
         """As `of`, with the classes already found."""
-        (nodes, usable, free), states, present = layout, jnp.arange(mdp.states), mdp.mask.any(-1)
+        (nodes, present, free), states = layout, jnp.arange(mdp.states)
         unknown = jnp.isnan(known.transitions) & free[..., None] & present
         unknown &= (unknown.sum(-1, keepdims=True) > 1) & (unknown & (mdp.transitions > 0)).any(-1, keepdims=True)
         pairs = Pairs(
-            states=jnp.broadcast_to(states[:, None], usable.shape).astype(jnp.int32),
+            states=jnp.broadcast_to(states[:, None], free.shape).astype(jnp.int32),
             successors=jnp.broadcast_to(states, mdp.transitions.shape).astype(jnp.int32),
-            chances=mdp.transitions * usable[..., None],
+            chances=mdp.transitions * free[..., None],
             open=unknown,
             anywhere=(unknown == present).all(-1),
             law=reward_law(mdp),
             unknown_reward=jnp.isnan(known.rewards) & free,
-            gaps=jnp.where(usable, gaps, 0.0),
-            noise=jnp.where(usable, noise, 0.0),
-        ).map(lambda x: x.reshape(usable.size, *x.shape[2:]))
+            gaps=jnp.where(free, gaps, 0.0),
+            noise=jnp.where(free, noise, 0.0),
+        ).map(lambda x: x.reshape(free.size, *x.shape[2:]))
+        bias = jnp.where(present, bias, entry(bias, jnp.argmax(present)))
         scale, nodes = lax.stop_gradient(reward_scale(mdp) + jnp.ptp(bias)), nodes.astype(jnp.int32)
         live, scale = states <= nodes.max(), jnp.where(scale > 0, scale, 1.0)
-        return cls(pairs, usable.ravel(), free.ravel(), nodes, present, bias - bias.max(), live, scale)
+        return cls(pairs, free.ravel(), nodes, present, bias - bias.max(), live, scale)
 
     def layout(self) -> Layout:
         """Its classes."""
-        return Layout(self.nodes, *(marks.reshape(self.nodes.size, -1) for marks in (self.usable, self.free)))
+        return Layout(self.nodes, self.present, self.free.reshape(self.nodes.size, -1))
 
     @property
     def actions(self) -> int:
         """The number of actions."""
-        return self.usable.size // self.nodes.size
+        return self.free.size // self.nodes.size
 
     def homes(self, pairs: Pairs | None = None) -> Int[Array, " P"]:
         """The node of each pair."""

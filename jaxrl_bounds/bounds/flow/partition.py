@@ -32,7 +32,7 @@ class Mixtures(NamedTuple):
 def roots(steps: Steps) -> Box:
     """A box for each node that has a free pair."""
     nodes = np.unique(steps.homes[steps.free]).astype(np.int32)
-    low, allowed = 1.0 * (nodes[:, None] == np.arange(steps.size)), np.tile(steps.network.usable, (nodes.size, 1))
+    low, allowed = 1.0 * (nodes[:, None] == np.arange(steps.size)), np.tile(steps.network.free, (nodes.size, 1))
     return Box(nodes, allowed, low, np.ones_like(low), np.ones(nodes.size), steps.routes.potentials[nodes])
 
 
@@ -52,6 +52,14 @@ def judged(
     return Leaves(boxes, verdict.least, verdict.tour, verdict.visits, verdict.looseness), mixtures
 
 
+def is_point(steps: Steps, boxes: Box) -> np.ndarray:
+    """Whether each box has left nothing to split."""
+    anchors = (boxes.allowed & (steps.homes == boxes.node[:, None])).sum(-1)
+    return np.asarray(
+        (anchors == 1) & ((boxes.high - boxes.low < 3e-6 * boxes.high + 2e-30) | ~steps.network.live).all(-1)
+    )
+
+
 def _recurrent(steps: Steps, boxes: Box) -> Box:
     """Without the pairs that risk a node with no way back to the box's own, and the boxes that then hold no tour."""
     pairs, nodes = steps.network.pairs, np.arange(steps.size)
@@ -67,7 +75,7 @@ def _recurrent(steps: Steps, boxes: Box) -> Box:
     idle = ~returns | (allowed @ members == 0)
     possible = ~(idle & (boxes.low > 0)).any(-1)
     # A node that is never visited still needs some pair, for its potential.
-    allowed = np.where(idle @ members.T > 0, steps.network.usable, allowed)
+    allowed = np.where(idle @ members.T > 0, steps.network.free, allowed)
     boxes = boxes._replace(allowed=allowed, high=np.where(idle, 1e-30, boxes.high))
     return rows_of(boxes, possible)
 

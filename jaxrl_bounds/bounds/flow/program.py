@@ -33,7 +33,8 @@ class Program(Generic[T]):
 
     def __init__(self, steps: Steps, models: T, tolerance: float) -> None:
         self.steps, self.models, self.tolerance = steps, models, tolerance
-        self.balanced, self.balance = steps.balance()
+        self.balanced = np.flatnonzero(steps.network.live)[1:]  # the first node's balance follows from the others'
+        self.balance = steps.moves[self.balanced]
         self.cuts, self.idle = sparse.csr_array((0, steps.free.size)), np.zeros(0, np.int64)
         self.columns: list[highspy.HighsBasisStatus] = []
         self.rows = np.full(self.balanced.size, _BASIC, object)

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.routes import Routes
 
 Numbers = TypeVar("Numbers", np.ndarray, jax.Array)
 THOROUGH = 4  # every search also starts afresh in one round of so many
@@ -36,3 +37,14 @@ def accuracies(network: Network, tolerance: float | jax.Array | None) -> tuple[j
     single, few = network.live.sum() == 1, network.free.sum() <= 32
     width = 8e-4 - (8e-4 - 1e-6) * single if tolerance is None else tolerance + 0 * single
     return width, width / (2 + 6 * few + 72 * (few & ~single & (tolerance is None)))
+
+
+def balanced_cost(cost: Numbers, inflows: Numbers, outflows: Numbers, routes: Routes, live: Numbers) -> Numbers:
+    """At most the cost of rates once the error in their flows has been mended, by routes through the best node.
+
+    A linear program overlooks a flow below its tolerance, which across a bottleneck can still cost much.
+    """
+    xp, regrets = cost.__array_namespace__(), -routes.potentials  # to each row's node, from each column's
+    doubt = 4e-16 * (inflows + outflows)
+    surplus, lack = (xp.maximum(sign * (inflows - outflows), 0) + doubt for sign in (1, -1))
+    return cost + xp.where(live, regrets @ surplus + lack @ regrets, xp.inf).min()

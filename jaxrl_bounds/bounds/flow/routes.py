@@ -17,10 +17,10 @@ _LEAK = 1e-15  # a further chance of arriving, which keeps every linear system r
 _Round = tuple[jax.Array, jax.Array, Factors, jax.Array]
 
 
-def chain_to(network: Network, node: jax.Array, rows: Float[Array, "N N"]) -> Factors:
+def chain_to(network: Network, node: jax.Array, rows: Float[Array, "N N"], leak: float = _LEAK) -> Factors:
     """The chain of these rows, which ends on reaching a node."""
     there = one_hot(node, network.live.size)
-    return factorise(rows, jnp.where(network.live & ~there, rows @ (1.0 * there) + _LEAK, 0.0))
+    return factorise(rows, jnp.where(network.live & ~there, rows @ (1.0 * there) + leak, 0.0))
 
 
 class Route(NamedTuple):
@@ -57,10 +57,10 @@ def route(network: Network, node: jax.Array) -> Route:
 
     def improve(carry: _Round) -> _Round:
         policy, own = carry[0], pairs.at(carry[0])
-        chain = chain_to(network, node, network.onto_nodes(own.successors, own.chances))
+        chain = chain_to(network, node, network.onto_nodes(own.successors, own.chances), 1e-100)
         potentials = -chain.totals(own.gaps)
         seen = outlook(network, pairs, potentials)
-        best, lead = network.best_pairs(jnp.where(network.usable, seen.advantages - 1e3 * seen.noise, -jnp.inf))
+        best, lead = network.best_pairs(jnp.where(network.free, seen.advantages - 1e3 * seen.noise, -jnp.inf))
         better = (lead > 0) & ~there & (best != policy)
         return jnp.where(better, best, policy), potentials, chain, jnp.where(better.any(), carry[3] - 1, 0)
 

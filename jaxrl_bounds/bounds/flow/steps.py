@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jaxrl_bounds.bounds.flow.boxes import Box, Verdict, certify
 from jaxrl_bounds.bounds.flow.network import Network
+from jaxrl_bounds.bounds.flow.rounds import balanced_cost
 from jaxrl_bounds.bounds.flow.routes import Route, Routes, route
 from jaxrl_bounds.bounds.flow.tours import Found, explore
 from jaxrl_bounds.numerics.batching import over_batch
@@ -64,7 +65,7 @@ class Steps:
         network, pairs = self.network, self.network.pairs
         self.free, self.size = np.flatnonzero(network.free).astype(np.int32), network.live.size
         self.homes, self.gaps = np.asarray(network.nodes)[pairs.states], np.asarray(pairs.gaps)[self.free]
-        self.shared = jax.device_put(network)
+        self.shared, self.moves = jax.device_put(network), self._moves()
         # Roughly the operations in one step of a search, and of a certificate.
         self.search_work = 2000 + self.size * (15 * self.size + 50 * pairs.chances.shape[1])
         self.box_work = self.search_work + 30 * pairs.chances.size
@@ -105,15 +106,18 @@ class Steps:
         whole[self.free] = values
         return whole
 
-    def balance(self) -> tuple[np.ndarray, sparse.csr_array]:
-        """All recurring nodes but one, and what a visit to each free pair adds to their inflow less their outflow."""
+    def _moves(self) -> sparse.csr_array:
+        """What a visit to each free pair adds to each node's inflow, less its outflow."""
         pairs, columns = self.network.pairs, np.arange(self.free.size)
         targets, chances = np.asarray(self.network.nodes)[pairs.successors[self.free]], pairs.chances[self.free]
         chances = chances * (targets != self.homes[self.free, None])  # a loop would only cancel
         places = np.r_[targets.ravel(), self.homes[self.free]], np.r_[np.repeat(columns, targets.shape[1]), columns]
-        moves = sparse.csr_array((np.r_[chances.ravel(), -chances.sum(-1)], places), (self.size, self.free.size))
-        nodes = np.unique(self.homes[self.free])[1:]
-        return nodes, moves[nodes]
+        return sparse.csr_array((np.r_[chances.ravel(), -chances.sum(-1)], places), (self.size, self.free.size))
+
+    def cost(self, rates: np.ndarray) -> float:
+        """At most the cost of exactly balanced rates that are no lower than these."""
+        flows = self.moves.maximum(0) @ rates, -self.moves.minimum(0) @ rates
+        return float(balanced_cost(self.gaps @ rates, *flows, self.routes, self.network.live))
 
     def cuts(self, pairs: np.ndarray, divergences: np.ndarray) -> sparse.csr_array:
         """A row for each model, from its pair and its divergence at each node."""

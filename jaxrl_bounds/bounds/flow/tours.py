@@ -151,7 +151,7 @@ def _improved(network: Network, rates: jax.Array, node: jax.Array, policy: jax.A
             ):
                 lift = law.respond(prices)[0]
                 scores += jnp.where(unknown, lift - law.cost(prices, lift).primal / prices, 0.0)
-            scores = jnp.where(own(network.usable) & (numbers != entry(policy, home)), scores, -jnp.inf)
+            scores = jnp.where(own(network.free) & (numbers != entry(policy, home)), scores, -jnp.inf)
             leads = one_hot(home, size) & (scores.max() > leaders[1])
             return jnp.where(leads, entry(numbers, jnp.argmax(scores)), leaders[0]), jnp.where(
                 leads, scores.max(), leaders[1]

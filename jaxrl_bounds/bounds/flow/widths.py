@@ -44,11 +44,11 @@ def proposals(steps: Steps, rates: np.ndarray, widths: np.ndarray, values: np.nd
     guess, inverse = rates, 1.5 * rates / widths
     boxes, feasible, best, distant = roots(steps), None, (np.inf, inverse), True
     gains, slopes, moves, failures = np.full(rates.size, 0.5), 0 * rates, 0 * rates, 0
-    while True:
+    while (inverse * widths < 1e100).all():
         start = boxes._replace(factor=np.ones_like(boxes.factor))
         leaves, mixtures = judged(steps, inverse * widths, widths, start, -np.inf, 1e-2)
         mixtures = rows_of(mixtures, np.argsort(mixtures.anchors))
-        if (leaves.boxes.factor != 1).any() or not (mixtures.floors > 0).all():
+        if (leaves.boxes.factor != 1).any() or (mixtures.floors > 0).sum() < rates.size:
             failures, gains = failures + 1, np.where(moves < 0, gains / 2, gains)
             if feasible is None:
                 inverse = inverse * 2**failures
