@@ -21,6 +21,8 @@ from jaxrl_bounds.numerics.indexing import chosen, one_hot
 from jaxrl_bounds.planning import covers_all_states, extended_value_iteration
 from jaxrl_bounds.planning.present import solve_present
 
+_FIRST_STEPS = 100  # for each pair. An earlier estimate mostly leaves states unvisited for want of data
+
 
 class _Memory(struct.PyTreeNode):
     spec: Spec
@@ -44,8 +46,9 @@ class DEL(Structured, Episodic):
     A pair's target is rate (1 + margin) log t, capped at a share of the count of its state's best action. Where the
     estimate's optimal policy leaves states unvisited, the targets are the cheapest further visits that balance their
     flows and rule out the confusing models, and the learner travels to the pairs that are behind (`Itinerary`). It is
-    optimistic over KL sets instead until every pair is tried and the estimate is communicating, and on models of more
-    than 100 states or 600 pairs. This form has no proof; `PublishedDEL` is the paper's.
+    optimistic over KL sets instead for the first 100 steps a pair, until every pair is tried and the estimate is
+    communicating, and on models of more than 100 states or 600 pairs. This form has no proof; `PublishedDEL` is the
+    paper's.
 
     With a structure, the estimate is its most likely model, and only its models are confusing. A solve that fails
     falls back on the rates without the structure. While travelling, it uses the structure's known entries alone.
@@ -55,7 +58,7 @@ class DEL(Structured, Episodic):
         margin: the paper's gamma.
         growth: the share by which a count may grow before the estimate is solved again.
         max_iterations: a cap on planning.
-        simplified: use the constraints of K_lip or K_un on the plain estimate. They are cheaper, and ask for more.
+        simplified: use the constraints of K_lip or K_un, with no projection. They are cheaper, and ask for more.
         cap: that share. At 1, the noise in the best action's estimate makes a pair with a tiny gap overshoot.
 
     Reference: Ok, Proutiere and Tranos (2018); Boone and Maillard (2025) for the flows.
@@ -120,7 +123,8 @@ class DEL(Structured, Episodic):
         policy, targets, tracker = when(covered, directed, (choice.policy, jnp.zeros_like(visits), memory.tracker))
         itinerary, hopeful = memory.itinerary, ~covered
         if itinerary is not None:
-            travels = ~covered & ((visits > 0) | ~model.mask).all() & covers_all_states(model, model.mask)
+            ready = ~covered & (counts.time >= _FIRST_STEPS * model.mask.sum()) & ((visits > 0) | ~model.mask).all()
+            travels = when(ready, lambda: covers_all_states(model, model.mask), ready)
             caps, known = self._caps(visits, choice.policy), structure.known(model)
             itinerary = itinerary.updated(travels, model, values, choice.policy, visits, level, caps, known)
             hopeful &= ~travels

@@ -14,9 +14,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxrl_bounds.bounds.lifting import Laws, Lifted, bisect_price
+from jaxrl_bounds.bounds.lifting import Laws, Supply, bisect_price
 from jaxrl_bounds.mdp import MDP
-from jaxrl_bounds.mdp.rewards import Bernoulli
 from jaxrl_bounds.numerics.indexing import chosen, entry, lookup, one_hot
 from jaxrl_bounds.planning.arrival import LEAK
 from jaxrl_bounds.planning.chains import reduce_chain
@@ -99,15 +98,15 @@ class _Step(NamedTuple):
 
 
 def _shared_lifts(
-    laws: Bernoulli, flows: jax.Array, visits: jax.Array, offsets: jax.Array, deficit: jax.Array, scale: jax.Array
+    supply: Supply, flows: jax.Array, visits: jax.Array, offsets: jax.Array, deficit: jax.Array, scale: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The cheapest lifts of these laws that make up a detour's deficit, and their prices times the visits."""
+    """The cheapest lifts that make up a detour's deficit, and their prices times the visits."""
 
-    def supply(price: jax.Array) -> jax.Array:
-        return jnp.maximum(laws.respond(price * flows / visits)[0].sum(0) + offsets, 1e-30 * scale)
+    def bought(price: jax.Array) -> jax.Array:
+        return jnp.maximum(supply.lifts(price * flows / visits) + offsets, 1e-30 * scale)
 
-    price = bisect_price(lambda price: flows @ supply(price) < deficit, 1 / (scale * (flows / visits).max()), 32)[1]
-    lifts = supply(price)
+    price = bisect_price(lambda price: flows @ bought(price) < deficit, 1 / (scale * (flows / visits).max()), 32)[1]
+    lifts = bought(price)
     return lifts * deficit / (flows @ lifts), price * flows
 
 
@@ -118,14 +117,13 @@ def _step(estimate: Estimate, root: jax.Array, spread: jax.Array, now: _Step) ->
     advantages = estimate.laws.rows @ shifts - jnp.repeat(shifts, estimate.actions) - estimate.gaps
     # Potentials that have run away must not excuse a lift as rounding.
     lifts = jnp.maximum(-lookup(advantages, held) - jnp.minimum(noise, 1e-10 * scale), 0) * estimate.live
-    lifted: Lifted = estimate.laws.at(held).lifted(estimate.bias + shifts, lifts)
+    lifted = estimate.laws.at(held).lifted(estimate.bias + shifts, lifts)
     cost = lookup(estimate.visits, held) @ lifted.divergences
 
-    # Two-point laws rank the pairs and propose the next lifts, as their responses have a closed form.
-    laws = estimate.laws.two_points(estimate.bias + shifts)
+    # The rough supply only ranks pairs and proposes lifts. Offsets make it exact at the present prices.
+    supply = estimate.laws.supply(estimate.bias + shifts)
     offers = jnp.maximum(jnp.repeat(estimate.onto_states(now.weights), estimate.actions) / estimate.visits, 1e-100)
-    bought = laws.respond(offers)[0]
-    scores = advantages + ~first * (bought - laws.envelope(offers, bought) / offers).sum(0)
+    scores = advantages + ~first * supply.net(offers)
     rivals = estimate.best_pairs(scores)
     changed = (lookup(scores, rivals) > lookup(scores, held) + noise) & estimate.live & ~root & ~now.fixed
     pairs, routing = jnp.where(changed, rivals, held), first & (changed.any() | now.fixed)
@@ -135,8 +133,8 @@ def _step(estimate: Estimate, root: jax.Array, spread: jax.Array, now: _Step) ->
     rows = estimate.onto_nodes(jnp.where(kept[:, None], lifted.rows, estimate.laws.at(pairs).rows))
     chain = reduce_chain(jnp.where((estimate.live & ~root)[:, None], rows + LEAK * root, 0.0))
     flows = jnp.where(chain.is_root, 1.0 * root, jnp.where(chain.is_root, 0.0, (1.0 * root) @ rows) @ chain.table)
-    own, visits, ahead = laws.by_pair(lambda x: x[:, pairs]), lookup(estimate.visits, pairs), lookup(advantages, pairs)
-    offsets = kept * (jnp.minimum(lifts, own.above.sum(0)) - own.respond(lifted.prices)[0].sum(0))
+    own, visits, ahead = supply.at(pairs), lookup(estimate.visits, pairs), lookup(advantages, pairs)
+    offsets = kept * (jnp.minimum(lifts, own.room()) - own.lifts(lifted.prices))
     shared, weights = _shared_lifts(own, flows, visits, offsets, -(flows @ ahead), scale)
     change = chain.until_root(jnp.where(routing, -lookup(estimate.gaps, pairs), now.stride * (ahead + shared)))
     proposal = _Detour(pairs, jnp.where(routing, 0.0, potentials) + change)

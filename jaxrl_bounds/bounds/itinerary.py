@@ -79,6 +79,9 @@ class Itinerary(NamedTuple):
             caps: (S, 1), the highest goal in each state, if that is above `level`. A state that optimal play leaves
                 unvisited takes the greatest cap of the others.
             known: the entries that a confusing model must keep.
+
+        Returns:
+            An itinerary whose `goals` are the counts to reach. Pass each plan through its `followed`.
         """
         time = visits.sum()
 
@@ -96,7 +99,7 @@ class Itinerary(NamedTuple):
             serves = added > _LEAST_SHARE * added.max(-1, keepdims=True)
             least = jnp.where(serves, evidence[:, None], jnp.inf).min(0).reshape(visits.shape)
 
-            further = jnp.minimum(further.reshape(visits.shape), visits) * (least < level + _AHEAD)
+            further = jnp.where(least < level + _AHEAD, jnp.minimum(further.reshape(visits.shape), visits), 0.0)
             # Optimal play passes through the class at no regret, so only a state that it has hardly reached is sought.
             sought = (least < level) & (~estimate.inside[:, None] | (visits < level))
             return self._replace(
@@ -130,6 +133,9 @@ class Itinerary(NamedTuple):
             state: where the plan starts.
             owed: the further visits that each pair needs.
             policy, quotas: of a plan that plays an owed pair wherever there is one.
+
+        Returns:
+            The itinerary to keep, the policy and the quotas.
         """
         here, sought = one_hot(state, policy.size)[:, None], self.sought & (self.goals > 0) & (owed > 0)
         destinations = (sought & (owed > (here & one_hot(policy, owed.shape[1])))).any(-1)

@@ -37,6 +37,33 @@ class Lifted(NamedTuple):
     possible: Bool[Array, " P"]
 
 
+class Supply(NamedTuple):
+    """Roughly what a price buys from each pair, in closed form.
+
+    Its next value and its reward each count as the law on two points with their variance and room, or as Gaussian.
+    """
+
+    bounded: Bernoulli  # of shape (2, P)
+    noise: Float[Array, " P"]  # the variance of a Gaussian reward
+
+    def at(self, pairs: Int[Array, " N"]) -> "Supply":
+        """That of the pairs with these numbers."""
+        return jax.tree.map(lambda x: x[..., pairs], self)
+
+    def room(self) -> Float[Array, " P"]:
+        """The greatest lift."""
+        return jnp.where(self.noise > 0, jnp.inf, self.bounded.above.sum(0))
+
+    def lifts(self, prices: Float[Array, " P"]) -> Float[Array, " P"]:
+        """The lifts that minimise divergence - price x lift."""
+        return self.bounded.respond(prices)[0].sum(0) + prices * self.noise
+
+    def net(self, prices: Float[Array, " P"]) -> Float[Array, " P"]:
+        """Those lifts, less their divergences over the prices."""
+        lifts = self.bounded.respond(prices)[0]
+        return (lifts - self.bounded.envelope(prices, lifts) / prices).sum(0) + prices * self.noise / 2
+
+
 class Laws(NamedTuple):
     """Some pairs' rows and rewards, and which of them another model may change."""
 
@@ -70,14 +97,15 @@ class Laws(NamedTuple):
     def _masses(self) -> Float[Array, "P S"]:
         return jnp.where(self.open, self.rows, 0.0) if len(self.open) > 1 else self.rows
 
-    def two_points(self, values: Float[Array, " S"]) -> Bernoulli:
-        """For the next value and for the reward, on a first axis, the law on two points with its variance and room."""
+    def supply(self, values: Float[Array, " S"]) -> Supply:
+        """With these values of the next states."""
         masses, top = self._masses(), jnp.where(self.open, values, values.min()).max(-1)
         total, first, second = masses @ jnp.ones_like(values), masses @ values, masses @ values**2
-        rooms = jnp.stack([total * top - first, jnp.minimum(self.rewards.room(), 1e6 * self.scale)])
+        rooms = jnp.where(self.unknown.T, jnp.stack([total * top - first, self.rewards.room()]), 0.0)
         variances = jnp.stack([second - first**2 / jnp.where(total > 0, total, 1.0), self.rewards.variance()])
-        usable = self.unknown.T & (rooms > 1e-12 * self.scale)
-        return Bernoulli(jnp.where(usable & (variances > 0), variances / rooms, 0.0), jnp.where(usable, rooms, 0.0))
+        usable = (rooms > 1e-12 * self.scale) & (rooms < jnp.inf)
+        bounded = Bernoulli(jnp.where(usable & (variances > 0), variances / rooms, 0.0), jnp.where(usable, rooms, 0.0))
+        return Supply(bounded, jnp.where(rooms[1] < jnp.inf, 0.0, variances[1]))
 
     def lifted(self, values: Float[Array, " S"], lifts: Float[Array, " P"]) -> Lifted:
         """The cheapest laws that raise the mean of reward plus next value by `lifts`, from the dual in the price."""

@@ -127,6 +127,17 @@ def test_a_controller_goes_on_from_its_file(name, tmp_path):
     assert len(drive(released, mdp, range(40, 50), int(released.counts.state))) == 10
 
 
+def test_del_opens_files_from_before_it_had_an_itinerary():
+    """Both are in format version 2, after the same 40 steps. The second holds a tracker that DEL no longer needs."""
+    mdp = model_for(agents.DEL())
+    for name, structure in ("del-support", jb.structures.KnownSupport(mdp.transitions > 0)), ("del", None):
+        path = SAVED.with_name("controllers-2") / f"{name}.npz"
+        released = jb.Controller.load(path, agents.DEL(structure))
+        goals = np.load(path)["state.memory.progress.memory.goals"]
+        assert released.counts.time == 40 and (np.asarray(released._state.memory.progress.memory.goals) == goals).all()
+    assert len(drive(released, mdp, range(40, 50), int(released.counts.state))) == 10
+
+
 @pytest.mark.parametrize(
     ("learner", "mdp", "message"),
     [

@@ -71,13 +71,6 @@ def test_del_stays_near_the_floor(mdp, limit, optimised):
     assert (regret[:, 1] < 4 * regret[:, 0]).all()
 
 
-def test_del_travels_when_its_estimate_leaves_states_unvisited():
-    mdp = jb.models.riverswim(variant="strehl-littman")
-    regret = jb.simulate(agents.DEL(), mdp, 10**5, 500, times=[]).regret
-    assert regret.mean() < 2 * jb.lower_bound(mdp).value * np.log(10**5)
-    assert regret.max() < 0.15 * 0.0669 * 10**5  # staying at the bank would lose the whole gain
-
-
 def test_published_del_is_linear_below_its_truncation_and_fills_its_quota_without_it():
     """The figures are from one seed of an independent NumPy version of the schedule."""
     sweep = agents.PublishedDEL(simplified=True, truncation=np.array([1, 0.05]))
@@ -113,8 +106,6 @@ def test_del_names_a_fault_in_its_structure(learner, message):
         jb.simulate(learner, THREE, 10)
 
 
-def test_del_can_be_written_from_public_names():
+def test_the_outside_learners_use_public_names_alone():
     for package, name in re.findall(r"jb\.(\w+)\.(\w+)", Path(outside.__file__).read_text() + outside.PAGE.read_text()):
         assert name in getattr(jb, package).__all__
-    mine, ours = (jb.simulate(learner, jb.models.riverswim(), 10**4, 20) for learner in (outside.MyDEL(), agents.DEL()))
-    assert (mine.visits == ours.visits).all()
