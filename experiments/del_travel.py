@@ -28,17 +28,14 @@ def replacement(levels=8):
 
 
 def cases():
-    yield "`queue`", jb.models.queue(), None, 400
-    yield (
-        "`queue`, known transitions",
-        jb.models.queue(),
-        jb.structures.KnownTransitions(jb.models.queue().transitions),
-        400,
-    )
-    yield "`queue:capacity=20`", jb.models.queue(20), None, 40
-    yield "Replacement", replacement(), None, 400
-    yield "FrozenLake 4x4", jb.study.find_model("gymnasium:FrozenLake-v1,terminal=restart"), None, 100
-    yield "`two-room`", jb.models.two_room(), None, 20
+    """A name, a model, a structure, the seeds on the model, and those on each pushed one."""
+    queue = jb.models.queue()
+    yield "`queue`", queue, None, 400, 100
+    yield "`queue`, known transitions", queue, jb.structures.KnownTransitions(queue.transitions), 400, 100
+    yield "`queue:capacity=20`", jb.models.queue(20), None, 40, 10
+    yield "Replacement", replacement(), None, 400, 100
+    yield "FrozenLake 4x4", jb.study.find_model("gymnasium:FrozenLake-v1,terminal=restart"), None, 100, 12
+    yield "`two-room`", jb.models.two_room(), None, 20, 2
 
 
 def divergences(mdp, other):
@@ -60,7 +57,7 @@ def binding(bound):
     return [bound.confusing.instance(int(index)) for index in np.argsort(-bound.weights)[: (bound.weights > 0).sum()]]
 
 
-def measure(name, mdp, structure, seeds):
+def measure(name, mdp, structure, seeds, pushed_seeds):
     """A row of the table, and the regret over the floor."""
     bound, learner = jb.lower_bound(mdp, structure), jb.agents.DEL(structure)
     jb.simulate(learner, mdp, TIMES[-1], 1, times=TIMES)
@@ -70,7 +67,7 @@ def measure(name, mdp, structure, seeds):
     slope, others = jb.study.estimate(jb.study.log_slope(TIMES, regret)), binding(bound)
     evidence = min((runs.visits.mean(0) * divergences(mdp, other)).sum() for other in others) / log
     harder = [pushed(mdp, other) for other in others[:BINDING]]
-    later = np.array([jb.simulate(learner, model, TIMES[-1], seeds // 8, times=TIMES).regret for model in harder])
+    later = np.array([jb.simulate(learner, model, TIMES[-1], pushed_seeds, times=TIMES).regret for model in harder])
     growth = later[..., -1] / later[..., -5]  # over the last decade
     row(
         name,

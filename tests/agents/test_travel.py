@@ -30,9 +30,9 @@ def two_loops(far_reward):
     )
 
 
-# A loop in state 0, and a cycle through all six states that pays 0.1 less.
-CYCLE = moving([[0, 1], [2, 2], [3, 3], [4, 4], [5, 5], [0, 0]], [[0.5, 0.4], *[[0.4, 0.1]] * 5])
-ON_CYCLE = CYCLE.rewards == 0.4
+# A loop in state 0, and a cycle through all six states that pays 0.03 less.
+CYCLE = moving([[0, 1], [2, 2], [3, 3], [4, 4], [5, 5], [0, 0]], [[0.5, 0.47], *[[0.47, 0.1]] * 5])
+ON_CYCLE = CYCLE.rewards == 0.47
 
 
 def simulated(mdp, seeds=40, learner=None):
@@ -40,10 +40,10 @@ def simulated(mdp, seeds=40, learner=None):
 
 
 def test_a_cycle_is_ruled_out_as_a_whole_and_at_little_more_than_that_costs():
-    """Raising all six rewards is cheaper than any change of one pair. Optimism loses four times as much."""
+    """Raising all six rewards is cheaper than any change of one pair."""
     runs = simulated(CYCLE)
-    assert runs.visits.mean(0)[ON_CYCLE].sum() * kl(0.4, 0.5) > LEVEL
-    assert runs.regret.mean() < 3 * 0.1 / kl(0.4, 0.5) * LEVEL
+    assert np.median(runs.visits[:, ON_CYCLE].sum(-1)) * kl(0.47, 0.5) > LEVEL
+    assert runs.regret.mean() < 2.5 * 0.03 / kl(0.47, 0.5) * LEVEL
 
 
 def test_a_far_loop_is_gone_to():
@@ -90,7 +90,7 @@ def test_the_search_shares_a_cycles_lift_by_the_visits(x64):
         estimate = Estimate.of(mdp, solution.bias, solution.gaps, solution.policy, Known(mdp.transitions), visits)
         return (cheapest_models(estimate, fixed, turn) @ estimate.visits).reshape(6, 2)[ON_CYCLE]
 
-    whole = 0.6**2 / (2 * mdp.reward_variance)
+    whole = 0.18**2 / (2 * mdp.reward_variance)
     for turn in 0, 1:
         np.testing.assert_allclose(evidence(np.zeros(12, bool), turn), whole / (1 / visits[ON_CYCLE]).sum(), rtol=0.01)
     np.testing.assert_allclose(evidence(np.ones(12, bool), 0), whole * visits[ON_CYCLE], rtol=0.01)
