@@ -138,6 +138,8 @@ class Episodic(Learner):
 
     # False: stop on arriving at a pair whose quota is spent. True: stop after the step that spends one.
     stops_after_quota: ClassVar[bool] = False
+    # True if its episodes grow as log T in the end, however fast they grow in the short runs of a forecast.
+    plans_seldom: ClassVar[bool] = False
 
     def init(self, spec: Spec) -> Any:
         """The memory before the first step: any pytree. By default, the spec."""

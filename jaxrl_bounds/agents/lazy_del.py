@@ -70,6 +70,7 @@ class DEL(Structured, Episodic):
     simplified: bool = struct.field(pytree_node=False, default=False)
     cap: float = setting(0.25, above=0)
 
+    plans_seldom: ClassVar[bool] = True
     revisions: ClassVar[Mapping[str, str]] = {
         "0.7.0": "DEL travels to the pairs that are behind where its estimate leaves states unvisited"
     }
