@@ -96,7 +96,8 @@ class Floor:
         self.converged &= self.met()
         new = np.flatnonzero(cuts @ program.rates < 1 - self.tolerance / 8)
         program.add(cuts[new], rows_of(found, new))
-        if not program.solve(self.centre):
+        costs = program.cuts @ self.centre  # where one cut has set the centre's scale, the solution lies far below it
+        if not costs.size or not program.solve(self.centre / max(np.sqrt(costs.min() * costs.max()) / 100, 1)):
             return
         lower = float(certified(program.weights, program.overuse(), steps.regrets))
         if lower > max([self.lower, *self.history]) * (1 - self.tolerance / 8):

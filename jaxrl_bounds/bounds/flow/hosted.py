@@ -15,17 +15,20 @@ from jaxrl_bounds.bounds.flow.tours import Found
 
 Report = Callable[[float, float], None]  # called with the bracket so far
 _LONG = 1e7  # the work of a round, past which a ceiling is found early
+_EARLY = {1: 4, 9: 12}  # the rounds after which that is done, and in how many steps
 _STAGES = 0.1, 0.03, 0.008  # the widths that branching reaches on its way
 _MOST_PROPOSALS = 120
 
 
 def _course(floor: Floor, ceiling: Ceiling, max_rounds: int) -> Iterator[None]:
+    long = floor.steps.size > 1 and floor.steps.search_work * floor.steps.free.size > _LONG
+
     def converge() -> Iterator[None]:
         while not floor.converged and floor.rounds < max_rounds:
             floor.advance()
             yield
-            if floor.rounds == 1 and floor.steps.search_work * floor.steps.free.size > _LONG and floor.steps.size > 1:
-                yield from ceiling.tune(6)
+            if long and floor.rounds in _EARLY and not floor.converged:
+                yield from ceiling.tune(_EARLY[floor.rounds])
 
     yield from converge()
     ceiling.at_floor()
