@@ -164,7 +164,7 @@ class Batch:
 
     def forecast(self) -> float | None:
         """Roughly how many seconds `run` will take; None if leaps keep that from growing with the horizon."""
-        if self.task.engine == "bulk":
+        if self.task.engine == "bulk" or (self.task.engine != "step" and getattr(self.learners, "plans_seldom", False)):
             return None
         self.compile()
         cost, each = None if self.task.engine == "step" else leap_cost(self.model.states), self.jobs // self.grid[0]

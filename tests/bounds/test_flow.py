@@ -106,6 +106,7 @@ def test_against_all_policies(seed):
     assert_floor(mdp, bound, structure)
 
 
+@slow
 @settings(max_examples=6)
 @given(st.integers(0, 10**5))
 def test_knowing_more_never_raises_k(seed):
@@ -181,6 +182,7 @@ def test_limits_leave_the_bracket_so_far():
         jb.lower_bound(QUEUE, Budget(0.5, 10.0), time_limit=1)
 
 
+@slow
 def test_a_batch_gives_what_its_models_do():
     models = [QUEUE, padded(*references.random_model(0, 6, 4)), padded(*CERTAIN)]
     batch = jb.lower_bound(jb.MDP.stack(models))
