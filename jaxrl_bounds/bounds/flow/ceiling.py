@@ -12,7 +12,7 @@ from jaxrl_bounds.bounds.flow.tours import Found
 from jaxrl_bounds.bounds.flow.widths import Proposal, proposals
 from jaxrl_bounds.numerics.trees import end_to_end, rows_of
 
-_BRANCHING_WORK = 1e8  # in the units of `Steps.box_work`: a second or two
+_BRANCHING_WORK = 2e8  # in the units of `Steps.box_work`: a few seconds
 _MOST_BRANCHED_NODES = 12  # with unknown transitions, the boxes needed grow exponentially in the nodes
 _PATIENCE = 12  # proposals without progress
 
