@@ -234,7 +234,7 @@ def test_gradients_and_traces(x64):
         found = jb.lower_bound(moved)
         return found.value, found.upper
 
-    expected, steps = references.central_difference(lambda step: bound(step)[0], 1e-3), np.array([0, 0.05])
+    expected, steps = references.central_difference(lambda step: bound(step)[0], 1e-4), np.array([0, 0.05])
     assert jax.grad(bound, has_aux=True)(0.0)[0] == pytest.approx(expected, rel=2e-3)
     (values, uppers), slopes = jax.jit(jax.vmap(jax.value_and_grad(bound, has_aux=True)))(steps)
     np.testing.assert_allclose(values, [bound(step)[0] for step in steps], rtol=1e-4)

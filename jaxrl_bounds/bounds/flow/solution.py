@@ -48,7 +48,10 @@ def lagrangian(network: Network, solution: Solution) -> jax.Array:
         ratios = jnp.where(before.chances > 0, before.chances / listed, 1.0)
         rows = (pairs.chances * (jnp.log(ratios) + 1 - ratios + prices[:, None] * depths)).sum(-1)
         rewards = jnp.where(pairs.unknown_reward, pairs.law.envelope(prices, tilted.reward_lifts), 0.0)
-        gains = searched * prices * advantages - lookup(rates, numbers) * (rows + rewards)
+        # The visits are those of the search. Their scale is what a unit of advantage costs at the program's rates.
+        own, responses = lookup(rates, numbers), jnp.where(network.live[:size], prices * tilted.slopes, 0.0)
+        visits = searched * prices * (own @ responses) / jnp.maximum(searched @ responses, 1e-300)
+        gains = visits * advantages - own * (rows + rewards)
         return weight * jnp.where(network.live[:size], gains, 0.0).sum()
 
     savings = lax.map(saved, (solution.binding, solution.weights), batch_size=32).sum()
