@@ -15,7 +15,7 @@ from jaxrl_bounds.mdp import MDP
 from jaxrl_bounds.mdp.reach import with_notes
 from jaxrl_bounds.numerics import InputError, failed
 from jaxrl_bounds.numerics.arguments import whole_number
-from jaxrl_bounds.numerics.workers import in_background
+from jaxrl_bounds.numerics.workers import awaited, in_background
 from jaxrl_bounds.structures import Structure
 from jaxrl_bounds.study.explanation import binding_models, supposition
 from jaxrl_bounds.study.reports.blocks import heading, show
@@ -93,8 +93,8 @@ def bound(
         try:
             with status_line("compiling") as tell:
                 published = in_background(lambda: _guarantees(mdp, steps)) if wanted else None  # they compile together
-                in_background(lambda: work(mdp, tell)).result()  # this thread stays free to take a signal
-                result |= published.result() if published else {}
+                awaited(in_background(lambda: work(mdp, tell)))  # this thread stays free to take a signal
+                result |= awaited(published) if published else {}
         except KeyboardInterrupt:
             if json:
                 print_json(source, mdp, bracket | {"status": "interrupted"})

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import jax
@@ -48,6 +48,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         pool.shutdown(wait=False)
 
 
+def awaited(future: Future[T]) -> T:
+    """Its result. A signal that another thread receives does not end a wait, so this one wakes to look."""
+    while not future.done():
+        wait([future], _CHUNK_SECONDS)
+    return future.result()
+
+
 def run_chunks(
     work: Callable[[int, int], None], jobs: int, *, least: int, most: int, workers: int | None = None
 ) -> None:
@@ -82,7 +89,7 @@ def run_chunks(
     try:
         with lapack_on_one_thread(threads > 1):
             for future in [pool.submit(serve) for _ in range(threads)]:
-                future.result()
+                awaited(future)
     finally:
         cancelled.set()
         pool.shutdown(wait=False)  # after Ctrl-C, a long job in flight must not hold the caller

@@ -59,7 +59,7 @@ def stopped(*arguments, progress, **options):
     def report(*so_far):
         progress(*so_far)
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(600)
+        time.sleep(30)
     return search(*arguments, **options, progress=report)
 bounds.lower_bound = stopped
 cli.main()

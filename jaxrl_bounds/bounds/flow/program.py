@@ -8,7 +8,7 @@ from scipy import sparse
 
 from jaxrl_bounds.bounds.flow.steps import Steps
 from jaxrl_bounds.numerics.trees import end_to_end, rows_of
-from jaxrl_bounds.numerics.workers import in_background
+from jaxrl_bounds.numerics.workers import awaited, in_background
 
 T = TypeVar("T")
 _PATIENCE = 3  # the solves for which a row may be slack before it is dropped
@@ -82,7 +82,7 @@ class Program(Generic[T]):
             basis.col_status, basis.row_status = self.columns, list(self.rows)
             solver.setBasis(basis)
         if matrix.nnz > _BRIEF:
-            in_background(solver.run).result()  # so that this thread can take Ctrl-C
+            awaited(in_background(solver.run))  # so that this thread can take Ctrl-C
         else:
             solver.run()
         if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:

@@ -16,7 +16,7 @@ from jaxrl_bounds.bounds.flow.routes import Route, Routes, route
 from jaxrl_bounds.bounds.flow.tours import Found, explore
 from jaxrl_bounds.numerics.batching import over_batch
 from jaxrl_bounds.numerics.trees import end_to_end, rows_of
-from jaxrl_bounds.numerics.workers import default_workers, in_background
+from jaxrl_bounds.numerics.workers import awaited, default_workers, in_background
 
 T = TypeVar("T")
 _SLICE = 2**22  # work for each core between two looks at the clock: a fraction of a second
@@ -143,7 +143,7 @@ class Steps:
         keep: Callable[[Verdict], T],
     ) -> T:
         """`keep` of `boxes.certify`, for each box."""
-        self._compiled.result()
+        awaited(self._compiled)
         given = self._given(rates, widths, enough, tolerance)
         return end_to_end(*map(keep, self._slices(_certify, boxes, self._verdict_work, *given)))
 
