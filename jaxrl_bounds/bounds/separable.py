@@ -96,9 +96,10 @@ def separable_bound(mdp: MDP, structure: Structure | None, limits: Limits, watch
     if (known := known_value((bare(mdp), structure, limits))) is None:
         return _whole(mdp, structure, limits)
     # Under a plain `grad` the values are known.
-    unvisited = evaluate(closed_bound, known[0], known[2], throw=False).status == Status.UNVISITED_STATES
-    if structure is None and not np.any(unvisited):
-        return evaluate(closed_bound, mdp, limits, throw=False)
+    if structure is None:
+        status = evaluate(closed_bound, known[0], known[2], throw=False).status
+        if not np.any(status == Status.UNVISITED_STATES):
+            return evaluate(closed_bound, mdp, limits, throw=False)
     if mdp.batch_shape:
         return _whole(mdp, structure, limits)
     bound, found = _hosted(*known, watch)

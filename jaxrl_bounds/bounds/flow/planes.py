@@ -1,4 +1,4 @@
-"""Cutting planes as one pure function, for small models under a trace and inside learners."""
+"""Cutting planes as one pure function, for small models under a trace."""
 
 from typing import NamedTuple
 
@@ -51,6 +51,13 @@ class Planes(NamedTuple):
         """Each pair's model from the last round."""
         return jax.tree.map(lambda x: x[-self.rates.size :], self.cuts)
 
+    def binding(self) -> tuple[Found, jax.Array]:
+        """The cuts with a positive weight, and those weights, moved to the front of one block."""
+        binds = self.weights > 0
+        places = binds & (jnp.cumsum(binds) == jnp.arange(1, self.rates.size + 1)[:, None])
+        cuts = jax.tree.map(lambda x: x[jnp.argmax(places, -1)], self.cuts)
+        return cuts._replace(cost=jnp.where(places.any(-1), cuts.cost, jnp.inf)), places @ self.weights
+
     def advanced(self, network: Network, routes: Routes, tolerance: jax.Array) -> "Planes":
         """After one more round."""
         size, gaps = self.rates.size, network.free * network.pairs.gaps
@@ -64,9 +71,7 @@ class Planes(NamedTuple):
             return lax.cond(network.free[anchor], searched, lambda: last)
 
         found = lax.map(one, (jnp.arange(size, dtype=jnp.int32), self.latest()))
-        places = (self.weights > 0) & (jnp.cumsum(self.weights > 0) == jnp.arange(1, size + 1)[:, None])
-        binding = jax.tree.map(lambda x: x[jnp.argmax(places, -1)], self.cuts)
-        binding = binding._replace(cost=jnp.where(places.any(-1), binding.cost, jnp.inf))
+        binding, _ = self.binding()
         cuts = jax.tree.map(lambda *blocks: jnp.concatenate(blocks), binding, self.latest(), found)
 
         valid, matrix = cuts.cost < jnp.inf, jax.vmap(network.onto_pairs)(cuts.tour.pairs, cuts.divergences)

@@ -36,9 +36,6 @@ def solve(network: Network, tolerance: float | jax.Array | None, max_rounds: jax
     upper = cost / floor * (1 + 1e-12)
     upper = jnp.where(none, jnp.where(floor >= 1, 0.0, jnp.inf), upper)
 
-    binds = planes.weights > 0
-    places = binds & (jnp.cumsum(binds) == jnp.arange(1, rates.size + 1)[:, None])
-    binding = jax.tree.map(lambda x: x[jnp.argmax(places, -1)], planes.cuts)
     hopeless = network.free & (found.cost == jnp.inf)
     found_bracket = Bracket(planes.lower, upper, planes.converged & ~none, network.free * planes.rates, hopeless)
-    return Solution(found_bracket, planes.potentials, binding, places @ planes.weights)
+    return Solution(found_bracket, planes.potentials, *planes.binding())
